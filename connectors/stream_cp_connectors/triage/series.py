@@ -1,0 +1,144 @@
+"""Judges each series, which is a key with all its horizons, groups and versions, and ranks them.
+
+Coverage here is that of bounded intervals: an unbounded one covers, but says nothing.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cp.engine import Name
+from stream_cp.engine.inputs.horizon_lengths import horizon_length
+from stream_cp_connectors.triage.incidents import Incident
+
+RISK = 0.001  # of calling any series short by chance, if misses are independent
+DOUBT = 0.05  # the same for one series alone, from which it is no longer called on target
+MATERIAL = 1.1  # times the misses allowed
+FEWEST_MISSES = 3  # that must be expected, for coverage to be judged
+
+
+class Status(IntEnum):
+    """From the least urgent to the most."""
+
+    TOO_FEW_LABELS = 0
+    ON_TARGET = 1
+    NO_LABELS = 2
+    MAYBE_LOW = 3
+    RECOVERED = 4
+    INPUT_MOVED = 5
+    UNBOUNDED = 6
+    ERRORS_CHANGED = 7
+    BELOW_TARGET = 8
+
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+    @property
+    def tone(self) -> str:
+        """`good`, `warn`, `bad`, or `none` where nothing can be said."""
+        if self >= Status.INPUT_MOVED:
+            return "bad" if self >= Status.ERRORS_CHANGED else "warn"
+        return "good" if self in (Status.ON_TARGET, Status.RECOVERED) else "none"
+
+
+class Counts(NamedTuple):
+    """Labels; those whose interval was bounded; and those of them that were covered."""
+
+    labels: Any
+    bounded_labels: Any
+    bounded_covered: Any
+
+    @classmethod
+    def of(cls, table: NDArray[Any]) -> "Counts":
+        """From records with these fields, such as a `Totals.table`."""
+        return cls(*(table[name] for name in cls._fields))
+
+    def excess_misses(self, target: float) -> Any:
+        """How many more labels were missed than the promise allows."""
+        return target * self.bounded_labels - self.bounded_covered
+
+
+def judge(counts: Counts, target: float, tests: int = 1) -> NDArray[np.int64]:
+    """The `Status` that the counts alone give. `tests` is how many are being judged in all."""
+    labels, bounded, _ = counts
+    excess, allowed = counts.excess_misses(target), (1 - target) * bounded
+
+    def is_short(risk: float) -> Any:
+        """By Bernstein's inequality, as in the alert rules."""
+        surprise = -math.log(risk)
+        chance = np.sqrt(2 * surprise * allowed) + 2 * surprise / 3
+        return excess > np.maximum((MATERIAL - 1) * allowed, chance)
+
+    conditions = {
+        Status.BELOW_TARGET: is_short(RISK / tests),
+        Status.UNBOUNDED: (2 * bounded < labels) & (labels * (1 - target) >= FEWEST_MISSES),
+        Status.MAYBE_LOW: is_short(DOUBT),
+        Status.NO_LABELS: labels == 0,
+        Status.TOO_FEW_LABELS: allowed < FEWEST_MISSES,
+    }
+    return np.select(list(conditions.values()), list(conditions), Status.ON_TARGET)
+
+
+class Ranking:
+    """The series of some streams, worst first: by status, and then by their excess misses.
+
+    Args:
+        names: The streams.
+        counts: A row for each of them.
+        incidents: Those that should bear on a status.
+        target: The coverage that was promised.
+
+    Attributes:
+        keys: The series, worst first. `status`, `counts` and `impact` are in this order.
+        place: Where each key stands in `keys`.
+        impact: The misses beyond those that the promise allows; below zero if there were fewer.
+        stream_status: What each stream's own counts say.
+        stream_places: Where each stream's series stands.
+    """
+
+    def __init__(
+        self, names: Sequence[Name], counts: Counts, incidents: Iterable[Incident], target: float
+    ) -> None:
+        self._names = names
+        numbers: dict[str, int] = {}
+        series = np.array([numbers.setdefault(name.key, len(numbers)) for name in names], np.int64)
+        sums = Counts(*(np.bincount(series, column, len(numbers)) for column in counts))
+        tests = len(names) + len(numbers) + 1  # all together are one more
+        status, self.stream_status = judge(sums, target, tests), judge(counts, target, tests)
+        status[series[self.stream_status == Status.BELOW_TARGET]] = Status.BELOW_TARGET
+        for incident in incidents:
+            if incident.is_open or incident.hurts:
+                named = [numbers[key] for key in incident.keys if key in numbers]
+                status[named] = np.maximum(status[named], _status_in(incident))
+        impact = sums.excess_misses(target)
+        order, keys = np.lexsort((-impact, -status)), list(numbers)
+        self.keys = [keys[number] for number in order.tolist()]
+        self.place = {key: place for place, key in enumerate(self.keys)}
+        self.status, self.impact = status[order], impact[order]
+        self.counts = Counts(*(column[order] for column in sums))
+        self.stream_places = order.argsort()[series]
+        self._by_place = self.stream_places.argsort(kind="stable")
+        self._starts = np.append(0, np.bincount(self.stream_places).cumsum())
+
+    def streams(self, place: int) -> list[int]:
+        """The rows of one series' streams, by version, group and horizon."""
+        rows = self._by_place[self._starts[place] : self._starts[place + 1]].tolist()
+        return sorted(rows, key=lambda row: reading_order(self._names[row]))
+
+
+def reading_order(name: Name) -> tuple[str, str, float, str]:
+    """Sorts a key's streams so that horizon 2 comes before horizon 10."""
+    length = horizon_length(name.horizon)
+    length = math.inf if math.isnan(length) else length
+    return name.model_version or "", name.group or "", length, name.horizon or ""
+
+
+def _status_in(incident: Incident) -> Status:
+    if not incident.is_open:
+        return Status.RECOVERED
+    return Status.ERRORS_CHANGED if incident.hurts else Status.INPUT_MOVED
