@@ -1,35 +1,38 @@
 import io
 import re
 
-import pytest
-from rich.console import Console
+from rich.console import Console, ConsoleDimensions
 
-from stream_cp.config import Config
+from stream_cp.config import parse_config
 from stream_cp.engine import Engine
 from stream_cp_connectors.cli import execute
-from stream_cp_connectors.demo.model import BREAKS_AT, SimulatedModel
+from stream_cp_connectors.demo.model import STORY_DAYS, SimulatedChain
 from stream_cp_connectors.demo.screen import draw
 from stream_cp_connectors.demo.story import Story
 
 
-def test_the_model_breaks_coverage_dips_and_recovers_and_only_that_key_alarms(capsys):
+def test_one_region_breaks_in_one_incident_and_its_intervals_widen_and_recover(capsys):
     assert execute(["demo", "--seconds", "0.5", "--set", "metrics.listen=127.0.0.1:0"]) == 0
-    before, after = capsys.readouterr().out.split("The model for south breaks")
-    while_broken = after.split("is mended")[0]
+    before, while_broken, after = re.split("model breaks|is mended", capsys.readouterr().out)
     assert "http://127.0.0.1:" in before
-    assert "Alarm" not in before
-    assert "Alarm on south" in while_broken
-    assert re.search(r"dips to.*recovers to", while_broken, re.DOTALL)
-    assert not re.search("Alarm on (north|west)", after)
+    assert re.search("Incident: .* in 12 keys with region south", while_broken)
+    growth = re.search(r"falls to.*is back at.* ([\d.]+) times as wide", while_broken, re.DOTALL)
+    assert float(growth[1]) > 1.5
+    assert "The incident ends for south" in after
+    assert "narrow again" in after
+    assert "incidents: 1." in after
 
 
-@pytest.mark.parametrize(("width", "height"), [(80, 24), (60, 31), (200, 60)])
-def test_the_screen_fits_the_terminal(width, height):
-    engine, model, story = Engine(Config()), SimulatedModel(0), Story(0.9)
-    console = Console(width=width, height=height, file=io.StringIO())
-    for second, steps in enumerate([1, 30, BREAKS_AT - 40, 40, 40, 300, 400, 400], 1):
-        story.record(engine.process(model.events(steps, second)), model.step, second)
-        lines = console.render_lines(draw(story, "http://127.0.0.1:9464", console.size))
-        assert len(lines) < height
-    console.print(draw(story, "", console.size))
-    assert "Alarm on south" in console.file.getvalue()
+def test_the_screen_fits_the_terminal():
+    engine = Engine(parse_config({"drift": {"segments": ["region"]}}))
+    chain, story = SimulatedChain(0), Story(0.9)
+    for day in range(STORY_DAYS + 2):
+        story.record(day, [engine.process(events) for events in chain.next_day()])
+        if day not in (0, 1, 60, STORY_DAYS - 1, STORY_DAYS, STORY_DAYS + 1):
+            continue
+        for size in map(ConsoleDimensions._make, [(80, 24), (60, 31), (200, 60)]):
+            console = Console(width=size.width, height=size.height, file=io.StringIO())
+            console.print(draw(story, "http://127.0.0.1:9464", size))
+            screen = console.file.getvalue()
+            assert screen.count("\n") < size.height
+            assert bool(re.search(r"^ south .* incident", screen, re.MULTILINE)) == (day == 60)

@@ -16,10 +16,10 @@ def demo(
     ] = 60,
     overrides: Overrides = None,
 ) -> None:
-    """Watch a simulated model break and recover. Serves /metrics and a live page."""
+    """Watch one region of a simulated fleet break and recover. Serves /metrics and a live page."""
     if not seconds > 0:
         raise typer.BadParameter("it must be above 0", param_hint="--seconds")
     from stream_cp_connectors.demo.play import play
     from stream_cp_connectors.settings import load_settings
 
-    play(load_settings(None, overrides), seconds)
+    play(load_settings(None, ['drift.segments=["region"]', *(overrides or [])]), seconds)

@@ -1,1 +1,1 @@
-"""A simulated model that breaks, played through the engine and drawn in the terminal."""
+"""A simulated fleet in which one region breaks, played through the engine and drawn."""

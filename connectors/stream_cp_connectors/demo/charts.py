@@ -1,66 +1,48 @@
-"""The demo's two charts, drawn with characters."""
-
-from collections.abc import Sequence
+"""The demo's chart of errors within their intervals, drawn with characters."""
 
 import numpy as np
 from numpy.typing import NDArray
 from rich.text import Text
 
-from stream_cp_connectors.terminal.drawing import BARS, coverage_colour
-
 AXIS_WIDTH = 6
 BAND = "on grey23"
-LABELS_A_COLUMN = 2
 
 # A braille character is two dots wide and four high. These are the dots' bits.
 _BRAILLE = 0x2800
 _DOTS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 
 
-def band_chart(outcomes: NDArray[np.void], labels: int, width: int, height: int) -> list[Text]:
-    """The latest of `labels` outcomes as dots, red where missed, over their intervals."""
-    if not len(outcomes):
-        return [Text()] * height
-    low, high = np.percentile(outcomes["label"], [0, 100]) + np.array([-10, 10])
+def band_chart(
+    outcomes: NDArray[np.void], places: NDArray[np.float64], reach: float, width: int, height: int
+) -> list[Text]:
+    """Each outcome's error as a dot, red if it was missed, over its interval.
 
-    def dot_rows(values: NDArray[np.float64]) -> NDArray[np.intp]:
-        return np.clip((high - values) / (high - low) * 4 * height, 0, 4 * height - 1).astype(int)
+    Args:
+        outcomes: As in `Results.outcomes`.
+        places: Where each stands, from 0 at the left edge to 1 at the right.
+        reach: The error at the top, and at the bottom, as a share of the prediction.
+        width: In characters, less the axis.
+        height: In lines.
+    """
 
-    # A label keeps its place within its character, so that the picture scrolls without flicker.
-    shown = outcomes[-((width - 1) * LABELS_A_COLUMN + (labels - 1) % LABELS_A_COLUMN + 1) :]
-    dot_columns = np.arange(len(shown)) * 2 // LABELS_A_COLUMN
-    rows, columns = dot_rows(shown["label"]), dot_columns // 2
+    def dot_rows(field: str) -> NDArray[np.intp]:
+        errors = outcomes[field] / outcomes["prediction"] - 1
+        return np.clip((1 - errors / reach) * 2 * height, 0, 4 * height - 1).astype(int)
+
+    rows, dot_columns = dot_rows("label"), (places * 2 * width).astype(int)
+    columns = dot_columns // 2
     dots, missed, band = np.zeros((3, height, width), int)
     np.bitwise_or.at(dots, (rows // 4, columns), _DOTS[rows % 4, dot_columns % 2])
-    np.add.at(missed, (rows // 4, columns), ~shown["covered"])
-    tops, bottoms = (dot_rows(shown[end]) // 4 for end in ("upper", "lower"))
+    np.add.at(missed, (rows // 4, columns), ~outcomes["covered"])
+    tops, bottoms = dot_rows("upper") // 4, dot_rows("lower") // 4
     for column, top, bottom in zip(columns, tops, bottoms, strict=True):
         band[top : bottom + 1, column] = True
 
-    lines = _axis({0: f"{high:.0f}", height - 1: f"{low:.0f}"}, height)
+    lines = _axis({0: f"{reach:+.0%}", height - 1: f"{-reach:+.0%}"}, height)
     for (row, column), bits in np.ndenumerate(dots):
         style = f"{'bold red' if missed[row, column] else 'cyan'} {BAND * band[row, column]}"
         lines[row].append(chr(_BRAILLE + bits) if bits else " ", style)
     return lines
-
-
-def coverage_chart(
-    shares: Sequence[float], labels: int, target: float, alarms: set[int], height: int
-) -> list[Text]:
-    """A bar for each coverage of that many labels, and a mark under the columns with an alarm."""
-    floor = max(0.0, 1 - 5 * (1 - target))
-    lines = _axis({0: "100%", height - 1: f"{floor:.0%}"}, height)
-    for share in shares:
-        eighths = max(1, round((share - floor) / (1 - floor) * height * len(BARS)))
-        for row, line in enumerate(reversed(lines)):
-            filled = min(len(BARS), eighths - row * len(BARS))
-            bar = BARS[filled - 1] if filled > 0 else " "
-            line.append(bar, coverage_colour(share * labels, labels, target))
-    marks = "".join("▲" if column in alarms else " " for column in range(len(shares) + 1))
-    return [
-        *lines,
-        Text(" " * AXIS_WIDTH + marks.rstrip().replace("▲      ", "▲ alarm"), "bold red"),
-    ]
 
 
 def _axis(ticks: dict[int, str], height: int) -> list[Text]:

@@ -1,57 +1,68 @@
-"""Forecasts of electricity demand in three regions. One region's model breaks, and is mended."""
+"""Daily sales forecasts for a chain of stores. One region's model breaks, and is mended."""
 
 from typing import Any
 
 import numpy as np
 
-KEYS = ("north", "south", "west")
-BROKEN_KEY = "south"
-# In steps, each of which has one prediction for each key. The story then starts again.
-BREAKS_AT, MENDED_AT, STORY_STEPS = 500, 1100, 1500
-LABEL_DELAY = 25
+REGIONS = ("north", "south", "east", "west")
+BROKEN_REGION = "south"
+STORES_A_REGION = 12
+STORES = [f"store-{number:02}" for number in range(1, len(REGIONS) * STORES_A_REGION + 1)]
+REGION_OF = dict(zip(STORES, np.repeat(REGIONS, STORES_A_REGION).tolist(), strict=True))
+HORIZONS = 7
+BREAKS_ON, MENDED_ON, STORY_DAYS = 45, 80, 150  # the story then starts again
 
-_MEAN_DEMAND = np.array([420.0, 610.0, 250.0])
-_STEPS_A_DAY = 96
+_FIRST_DAY = np.datetime64("2025-01-01", "s").astype(float)
+_DAY = 86_400
+_PERSISTENCE = 0.7  # the share of a store's surprise that lasts to the next day
+
+Columns = dict[str, Any]
 
 
-def is_broken(step: int) -> bool:
-    """Whether the model is broken at a step."""
-    return BREAKS_AT <= step % STORY_STEPS < MENDED_AT
+def is_broken(day: int) -> bool:
+    """Whether the forecasts made on a day are wrong in `BROKEN_REGION`."""
+    return BREAKS_ON <= day % STORY_DAYS < MENDED_ON
 
 
-class SimulatedModel:
-    """An endless stream of predictions, each followed by its label `LABEL_DELAY` steps later."""
+class SimulatedChain:
+    """An endless stream. Each day brings every store's sales, and then its next week's forecasts.
+
+    An event's id is the day that it is for, so one label settles all the forecasts of that day.
+    """
 
     def __init__(self, seed: int) -> None:
-        self.step = 0
-        self._time: float | None = None
+        self.day = -1
         self._random = np.random.default_rng(seed)
-        self._unlabelled: dict[int, list[float]] = {}
+        self._usual_sales = self._random.lognormal(5.5, 0.35, len(STORES))
+        self._surprise = np.zeros(len(STORES))  # as a share of the usual sales
 
-    def events(self, steps: int, now: float) -> dict[str, list[Any]]:
-        """The columns of the next steps' events, spread over the time since the last call."""
-        events = [event for _ in range(steps) for event in self._advance()]
-        names = ("id", "key", "prediction", "label")
-        columns = {name: [event.get(name) for event in events] for name in names}
-        times = np.linspace(self._time or now, now, len(events) + 1)[1:]
-        self._time = now
-        return columns | {"timestamp": times.tolist()}
+    def next_day(self) -> list[Columns]:
+        """The day's batches of events."""
+        self.day += 1
+        shocks = self._random.normal(size=len(STORES)) + 0.3 * self._random.normal()
+        self._surprise = _PERSISTENCE * self._surprise + 0.04 * shocks
+        return [self._sales(), self._forecasts()] if self.day else [self._forecasts()]
 
-    def _advance(self) -> list[dict[str, Any]]:
-        step, self.step = self.step, self.step + 1
-        phase = 2 * np.pi * (step / _STEPS_A_DAY + np.arange(len(KEYS)) / 7)
-        forecast = _MEAN_DEMAND * (1 + 0.12 * np.sin(phase) + 0.04 * np.sin(2 * phase))
-        error = self._random.normal(scale=0.02 * _MEAN_DEMAND)
-        if is_broken(step):
-            broken = KEYS.index(BROKEN_KEY)
-            error[broken] = 4 * error[broken] + 0.06 * _MEAN_DEMAND[broken]
-        self._unlabelled[step] = (forecast + error).round(1).tolist()
-        events = _for_each_key(step, "prediction", forecast.round(1).tolist())
-        if (due := step - LABEL_DELAY) >= 0:
-            events += _for_each_key(due, "label", self._unlabelled.pop(due))
-        return events
+    def _sales(self) -> Columns:
+        sales = self._usual_sales * (_weekly(self.day) + self._surprise)
+        return self._events(STORES, np.full(len(STORES), self.day)) | {"label": sales.round(1)}
+
+    def _forecasts(self) -> Columns:
+        store, step = np.indices((len(STORES), HORIZONS)).reshape(2, -1)
+        horizon, keys = step + 1, [STORES[each] for each in store]
+        regions = [REGION_OF[key] for key in keys]
+        shares = _weekly(self.day + horizon) + _PERSISTENCE**horizon * self._surprise[store]
+        if is_broken(self.day):
+            faults = self._random.normal(0.06, 0.15, len(STORES))[store]
+            shares += faults * (np.array(regions) == BROKEN_REGION)
+        forecasts = (self._usual_sales[store] * shares).round(1)
+        fields = {"prediction": forecasts, "horizon": horizon, "region": regions}
+        return self._events(keys, self.day + horizon) | fields
+
+    def _events(self, keys: list[str], days: Any) -> Columns:
+        times = np.full(len(keys), _FIRST_DAY + self.day * _DAY)
+        return {"key": keys, "id": days, "timestamp": times}
 
 
-def _for_each_key(step: int, field: str, values: list[float]) -> list[dict[str, Any]]:
-    pairs = zip(KEYS, values, strict=True)
-    return [{"id": f"{key}-{step}", "key": key, field: value} for key, value in pairs]
+def _weekly(day: Any) -> Any:
+    return 1 + 0.15 * np.sin(2 * np.pi * day / 7)

@@ -9,35 +9,40 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_cp_connectors.demo import charts
-from stream_cp_connectors.demo.model import BROKEN_KEY, KEYS, STORY_STEPS
-from stream_cp_connectors.demo.story import RECENT_LABELS, Note, Story
-from stream_cp_connectors.terminal.drawing import coverage_text
+from stream_cp_connectors.demo.model import (
+    BROKEN_REGION,
+    REGION_OF,
+    REGIONS,
+    STORES,
+    STORY_DAYS,
+    is_broken,
+)
+from stream_cp_connectors.demo.story import RECENT_DAYS, SHOWN_STORE, Note, Story, total
+from stream_cp_connectors.terminal.drawing import BARS, coverage_text
 
-_WIDEST = 130
-_FIXED_LINES = 12  # all but the charts and the notes
+_FIXED_LINES = 11  # all but the chart and the notes
+_ERROR_SHOWN = 0.4
 
 
 def note_text(note: Note) -> Text:
     """One line of the narration."""
-    return Text.assemble((f"{note.second:4.0f}s  ", "dim"), (note.text, note.style))
+    return Text.assemble((f"day {note.day:<4} ", "dim"), (note.text, note.style))
 
 
 def draw(story: Story, url: str, size: ConsoleDimensions) -> RenderableType:
     """The whole screen, fitted to the terminal."""
-    width = max(20, min(size.width, _WIDEST) - charts.AXIS_WIDTH - 3)
-    notes = 6 if size.height > 30 else 3
-    spare = size.height - _FIXED_LINES - notes
-    low = min(6, max(2, spare // 3))
-    high = min(16, max(4, spare - low))
+    notes = 8 if size.height > 30 else 4
+    width = min(max(20, size.width - charts.AXIS_WIDTH - 3), STORY_DAYS)
+    height = min(15, max(4, size.height - _FIXED_LINES - notes))
+    days = [day for day, outcomes in enumerate(story.shown_outcomes) for _ in outcomes]
+    outcomes, places = np.concatenate(story.shown_outcomes), np.array(days) / STORY_DAYS
     lines: list[RenderableType] = [
         Text.assemble(("stream-cp demo", "bold"), ("   live page and /metrics at ", "dim"), url),
         Text(),
         _legend(story),
-        *charts.band_chart(story.outcomes[BROKEN_KEY], story.labels[BROKEN_KEY], width, high),
+        *charts.band_chart(outcomes, places, _ERROR_SHOWN, width, height),
         Text(),
-        Text.assemble(("Coverage", "bold"), (f" of the last {RECENT_LABELS} labels", "dim")),
-        *_coverage(story, width, low),
-        _keys(story),
+        _regions(story, bars=min(STORY_DAYS // RECENT_DAYS, max(5, size.width - 54))),
         Text(),
         *map(note_text, list(story.notes)[-notes:]),
     ]
@@ -48,35 +53,47 @@ def draw(story: Story, url: str, size: ConsoleDimensions) -> RenderableType:
 
 
 def _legend(story: Story) -> Text:
-    state = "[bold red]broken" if story.broken else "[green]healthy"
+    state = "[bold red]broken" if is_broken(story.day) else "[green]healthy"
     return Text.from_markup(
-        f"[bold]Demand in the {BROKEN_KEY}[/]   [cyan]⠐⠂[/] label  [bold red]⠐⠂[/] missed  "
+        f"[bold]{SHOWN_STORE}, {BROKEN_REGION}[/]   [cyan]⠐⠂[/] error  [bold red]⠐⠂[/] missed  "
         f"[{charts.BAND}]  [/] {100 * story.target:g}% interval   model {state}"
     )
 
 
-def _coverage(story: Story, width: int, height: int) -> list[Text]:
-    """The broken key's coverage through the current telling of the story."""
-    labels, covered = story.labels[BROKEN_KEY], story.outcomes[BROKEN_KEY]["covered"]
-    start, each = labels - labels % STORY_STEPS, math.ceil(STORY_STEPS / width)
-    ends = np.arange(start + each, labels + 1, each) - (labels - len(covered))
-    shares = [covered[max(0, end - RECENT_LABELS) : end].mean() for end in ends]
-    alarms = {(seen - start) // each for seen in story.alarms[BROKEN_KEY]}
-    return charts.coverage_chart(shares, RECENT_LABELS, story.target, alarms, height)
-
-
-def _keys(story: Story) -> Table:
-    table = Table("key", box=None, padding=(0, 3, 0, 0), pad_edge=False, header_style="dim")
-    for name in ("labels", "coverage", "width", "alarms"):
-        table.add_column(name, justify="right")
-    for key in KEYS:
-        recent, alarms = story.recent(key), len(story.alarms[key])
-        width = np.median(recent["size"]) if len(recent) else math.inf
+def _regions(story: Story, bars: int) -> Table:
+    table = Table(box=None, padding=(0, 2, 0, 0), pad_edge=False, header_style="dim")
+    for header in ("region", "stores today", "coverage", "width", "", ""):
+        table.add_column(header, no_wrap=True, justify="right" if header == "coverage" else "left")
+    for region in REGIONS:
+        recent = story.recent(region)
         table.add_row(
-            key,
-            f"{story.labels[key]:,}",
-            coverage_text(int(recent["covered"].sum()), len(recent), story.target),
-            f"{width:.1f}" if math.isfinite(width) else "-",
-            Text(str(alarms), "bold red" if alarms else "dim"),
+            region,
+            _stores(story, region),
+            _coverage(story, region),
+            _widths(story, region, bars),
+            f"{recent.width:3.0f}" if recent.labels else "",
+            Text("incident" * (region in story.open_incidents), "bold red"),
         )
     return table
+
+
+def _stores(story: Story, region: str) -> Text:
+    missed = [store in story.missed_today for store in STORES if REGION_OF[store] == region]
+    return Text.assemble(*(("×", "bold red") if each else ("•", "cyan") for each in missed))  # noqa: RUF001
+
+
+def _coverage(story: Story, region: str) -> Text:
+    recent = story.recent(region)
+    # A store's horizons miss together, so they count as one label in telling a dip from chance.
+    stores = list(REGION_OF.values()).count(region)
+    labels = min(recent.labels, stores * RECENT_DAYS)
+    return coverage_text(recent.coverage * labels, labels, story.target)
+
+
+def _widths(story: Story, region: str, bars: int) -> Text:
+    """The mean width through the story, on one scale for all regions."""
+    days, each = story.days[region], math.ceil(STORY_DAYS / bars)
+    widths = [total(days[start : start + each]).width for start in range(0, len(days), each)]
+    widest = max(day.width for others in story.days.values() for day in others) or 1
+    line = "".join(BARS[round(width / widest * (len(BARS) - 1))] for width in widths)
+    return Text(line.ljust(math.ceil(STORY_DAYS / each)), "blue")

@@ -1,79 +1,140 @@
-"""What has happened in the demo so far."""
+"""What has happened in the demo so far. It tells only what it measures."""
 
 from collections import deque
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cp.drift.alarm import Alarm, IncidentEnd
 from stream_cp.engine import Results
-from stream_cp_connectors.demo.model import BROKEN_KEY, KEYS, LABEL_DELAY, STORY_STEPS, is_broken
-from stream_cp_connectors.terminal.drawing import coverage_colour
-
-RECENT_LABELS = 100
-_OPENING = (
-    "",
-    f"Three healthy models; labels come {LABEL_DELAY} predictions late. Watch {BROKEN_KEY}",
+from stream_cp_connectors.demo.model import (
+    BROKEN_REGION,
+    HORIZONS,
+    REGION_OF,
+    REGIONS,
+    STORES,
+    STORY_DAYS,
+    is_broken,
 )
+
+RECENT_DAYS = 5
+SHOWN_STORE = next(store for store in STORES if REGION_OF[store] == BROKEN_REGION)
+_OPENING = f"{len(STORES)} stores forecast their sales {HORIZONS} days ahead. Watch the south"
+_WIDENED, _NARROWED = 1.5, 1.25  # times the width before the break
 
 
 class Note(NamedTuple):
     """One line of the narration."""
 
-    second: float
+    day: int
     style: str
     text: str
 
 
+class Tally(NamedTuple):
+    """Of some outcomes with a bounded interval."""
+
+    labels: int = 0
+    covered: int = 0
+    width_sum: float = 0.0
+
+    @property
+    def coverage(self) -> float:
+        return self.covered / max(self.labels, 1)
+
+    @property
+    def width(self) -> float:
+        return self.width_sum / max(self.labels, 1)
+
+
+def total(tallies: Sequence[Tally]) -> Tally:
+    return Tally(*map(sum, zip(*tallies, strict=True)))
+
+
 class Story:
-    """Each key's latest outcomes and alarms, and the narration. It tells only what it measures."""
+    """Each region's daily figures, the open incidents and the narration."""
 
     def __init__(self, target: float) -> None:
-        self.target = target
-        self.broken = False
-        self.notes: deque[Note] = deque(maxlen=6)
-        self.outcomes: dict[str, NDArray[np.void]] = {}
-        self.labels = dict.fromkeys(KEYS, 0)
-        self.alarms: dict[str, list[int]] = {key: [] for key in KEYS}  # the labels seen by then
-        self._dipped = False
+        self.target, self.day = target, 0
+        self.notes: deque[Note] = deque(maxlen=8)
+        self.days: dict[str, list[Tally]] = {region: [] for region in REGIONS}  # of this telling
+        self.shown_outcomes: list[NDArray[np.void]] = []  # a day ahead, of `SHOWN_STORE`
+        self.missed_today: set[str] = set()  # stores, by their forecast of the day before
+        self.open_incidents: dict[str, int] = {}  # the day of the first alarm, by place
+        self.incidents = 0
+        self._usual_width = 0.0
+        self._dipped = self._widened = False
 
-    def record(self, results: Results, step: int, second: float) -> list[Note]:
-        """Add the batch that ends at `step`. Returns the new notes."""
-        keys = np.array([name.key for name in results.names])[results.outcomes["slot"]]
-        notes = [*([] if self.outcomes else [_OPENING]), *self._on_model(step)]
-        for alarm, row in zip(results.alarms, results.alarm_rows, strict=True):
-            before = np.sum((keys == alarm.key) & (results.outcomes["row"] < row))
-            self.alarms[alarm.key].append(self.labels[alarm.key] + int(before))
-            notes.append(("bold red", f"Alarm on {alarm.key}. {alarm.summary}"))
-        for key in KEYS:
-            new = results.outcomes[keys == key]
-            kept = self.outcomes.get(key, new[:0])
-            self.outcomes[key] = np.concatenate([kept, new])[-STORY_STEPS:]
-            self.labels[key] += len(new)
-        news = [Note(second, style, text) for style, text in [*notes, *self._on_coverage()]]
+    def record(self, day: int, batches: Sequence[Results]) -> list[Note]:
+        """Add a day. Returns the new notes."""
+        self.day = day
+        self._count(batches[0])
+        lines = list(self._on_model())
+        for results in batches:
+            lines += [line for alarm in results.alarms for line in self._on_alarm(alarm)]
+            lines += [line for end in results.ended for line in self._on_end(end)]
+        news = [Note(day, *line) for line in (*lines, *self._on_intervals())]
         self.notes.extend(news)
         return news
 
-    def recent(self, key: str) -> NDArray[np.void]:
-        """The key's last `RECENT_LABELS` outcomes."""
-        return self.outcomes[key][-RECENT_LABELS:]
+    def recent(self, region: str) -> Tally:
+        """A region's last `RECENT_DAYS` days."""
+        return total(self.days[region][-RECENT_DAYS:])
 
-    def _on_model(self, step: int) -> list[tuple[str, str]]:
-        was_broken, self.broken = self.broken, is_broken(step)
-        if self.broken == was_broken:
-            return []
-        change = "breaks: its errors grow fourfold, with a bias" if self.broken else "is mended"
-        return [("bold", f"The model for {BROKEN_KEY} {change}")]
+    def _count(self, sales: Results) -> None:
+        if self.day % STORY_DAYS == 0:
+            self.days, self.shown_outcomes = {region: [] for region in REGIONS}, []
+        outcomes = sales.outcomes[np.isfinite(sales.outcomes["size"])]
+        names = [sales.names[slot] for slot in outcomes["slot"]]
+        stores = np.array([name.key for name in names], str)
+        regions = np.array([REGION_OF[name.key] for name in names], str)
+        day_ahead = np.array([name.horizon == "1" for name in names], bool)
+        for region, days in self.days.items():
+            own = outcomes[regions == region]
+            days.append(Tally(len(own), int(own["covered"].sum()), own["size"].sum()))
+        self.shown_outcomes.append(outcomes[day_ahead & (stores == SHOWN_STORE)])
+        self.missed_today = set(stores[day_ahead & ~outcomes["covered"]])
 
-    def _on_coverage(self) -> list[tuple[str, str]]:
-        covered = self.recent(BROKEN_KEY)["covered"]
-        if len(covered) < RECENT_LABELS:
-            return []
-        share = f"{covered.mean():.0%} of the last {RECENT_LABELS} labels"
-        if not self._dipped and coverage_colour(covered.sum(), len(covered), self.target) == "red":
+    def _on_model(self) -> Iterator[tuple[str, str]]:
+        if self.day == 0:
+            yield "", _OPENING
+        elif is_broken(self.day) > is_broken(self.day - 1):
+            self._usual_width = self.recent(BROKEN_REGION).width
+            yield "bold", f"The {BROKEN_REGION}'s model breaks. The engine is not told"
+        elif is_broken(self.day) < is_broken(self.day - 1):
+            yield "bold", f"The {BROKEN_REGION}'s model is mended"
+
+    def _on_alarm(self, alarm: Alarm) -> Iterator[tuple[str, str]]:
+        if not alarm.improved and not alarm.is_joined and _place(alarm) not in self.open_incidents:
+            self.open_incidents[_place(alarm)] = self.day
+            self.incidents += 1
+            yield "bold red", f"Incident: {alarm.summary}"
+
+    def _on_end(self, end: IncidentEnd) -> Iterator[tuple[str, str]]:
+        if self.open_incidents.pop(_place(end), None) is not None:
+            yield "bold green", f"The incident ends for {_place(end)}"
+
+    def _on_intervals(self) -> Iterator[tuple[str, str]]:
+        if not self._usual_width:
+            return
+        recent = self.recent(BROKEN_REGION)
+        growth = recent.width / self._usual_width
+        if not self._dipped and 1 - recent.coverage > 3 * (1 - self.target):
             self._dipped = True
-            return [("yellow", f"Coverage on {BROKEN_KEY} dips to {share}")]
-        if self._dipped and covered.mean() >= self.target:
-            self._dipped = False
-            return [("green", f"Coverage on {BROKEN_KEY} recovers to {share}")]
-        return []
+            yield "yellow", f"Coverage there falls to {recent.coverage:.0%} over {RECENT_DAYS} days"
+        elif self._dipped and recent.coverage >= self.target:
+            self._dipped, self._widened = False, growth > _WIDENED
+            wider = f"intervals are {growth:.1f} times as wide"
+            yield "green", f"Coverage is back at {recent.coverage:.0%}: {wider}"
+        elif self._widened and growth < _NARROWED:
+            self._widened = False
+            yield "green", f"Intervals narrow again, to {growth:.1f} times their old width"
+
+
+def _place(event: Alarm | IncidentEnd) -> str:
+    """The region, horizon or store whose incident it is."""
+    if event.scope == "key":
+        return event.key
+    return next(iter(event.segment.values())) if event.segment else "all stores"

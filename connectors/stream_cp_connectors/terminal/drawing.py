@@ -27,7 +27,7 @@ def coverage_colour(covered: float, labels: int, target: float) -> str:
     return "yellow" if errors < 3.5 else "red"
 
 
-def coverage_text(covered: int, labels: int, target: float) -> Text:
+def coverage_text(covered: float, labels: int, target: float) -> Text:
     """Coverage as a coloured percentage."""
     if not labels:
         return Text("-", "dim")
