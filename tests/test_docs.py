@@ -13,7 +13,7 @@ from tests.kafka.deployment import Deployment, Replica, eventually
 from tests.services.prometheus import need
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 
@@ -72,7 +72,7 @@ def test_the_tutorial_leads_from_a_file_to_metrics(broker, tmp_path, capsys):
     with Deployment(broker, tmp_path) as deployment:
         for step in steps:
             assert execute(step + deployment.arguments()) == 0
-        assert re.search(r"porto +Labels rose", capsys.readouterr().out)
+        assert re.search(r"porto, since .*\s+Labels rose", capsys.readouterr().out)
 
         replica = Replica(service + deployment.arguments(), tmp_path / "run.log", {})
         deployment.replicas.append(replica)

@@ -163,7 +163,7 @@ def test_the_summary_shows_the_key_in_trouble_and_keeps_its_name_as_text(run, tm
     stream["key"] = np.where(np.arange(4000) < 500, "calm", "[red]\x1b[2J")
     status, out, _ = run(save(tmp_path / "a.parquet", stream))
     assert status == 0
-    bounded = re.search(r"of ([\d,]+) labels, for a promise of 90%\s+(\d+) more had an unb", out)
+    bounded = re.search(r"of ([\d,]+) labels, for a target of 90%\s+(\d+) more had an unb", out)
     assert int(bounded[1].replace(",", "")) + int(bounded[2]) == 4000
     assert out.index("[red]\\x1b[2J") < out.index("calm")
     assert "\x1b" not in out

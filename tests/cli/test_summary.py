@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -70,3 +71,20 @@ def test_a_classifier_gets_its_figures_its_versions_compared_and_estimates(repla
     assert "good is better than [bad]: Brier score" in text
     assert f"good {good['performance']['auc']:.3f}" in text
     assert f"{estimate['estimate']:.3f} ±{estimate['upper'] - estimate['estimate']:#.3g}" in text
+
+
+def test_incidents_come_first_and_a_series_has_one_row_for_all_its_horizons(replay):
+    day, shop, step = np.indices((80, 24, 3)).reshape(3, -1)
+    errors = np.random.default_rng(0).normal(size=len(day))
+    errors[(day >= 70) & (shop < 8)] *= 6
+    columns = {"key": [f"shop-{each}" for each in shop], "horizon": step + 1}
+    columns |= {"region": np.where(shop < 8, "[south]", "north"), "timestamp": 86400 * day}
+    columns |= {"prediction": 0 * errors, "label": errors, "label_time": 86400 * day}
+    _, text = replay(columns, "--set", 'drift.segments=["region"]')
+    incidents, series = text.split("Worst series")
+    assert "open region [south], since 1970-03-12 Errors grew in 8 keys" in incidents
+    listed = re.findall(r"shop-(\d+) [a-z ]+ 240 ", series)
+    assert len(set(listed)) == 10
+    assert all(int(shop) < 8 for shop in listed[:5])
+    assert "3 horizons" in series
+    assert "and 14 more Horizon 1 2 3 coverage" in series

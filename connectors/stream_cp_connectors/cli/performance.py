@@ -8,7 +8,7 @@ from rich.text import Text
 
 from stream_cp.engine import Name
 from stream_cp_connectors.files.summary import Summary
-from stream_cp_connectors.terminal.drawing import coverage_text, name_text, shortfall
+from stream_cp_connectors.terminal.drawing import coverage_text, name_text
 from stream_cp_connectors.terminal.tables import Row, figure_listing
 from stream_cp_connectors.terminal.text import printable
 
@@ -51,7 +51,9 @@ def _performance(named: Mapping[str, Mapping[str, float]]) -> RenderableType:
 
 def _classes(classes: Mapping[str, Any], target: float) -> RenderableType:
     def trouble(name: str) -> float:
-        return -shortfall(classes[name]["covered"], classes[name]["labels"], target)
+        """The class's excess misses, in standard errors but for a constant."""
+        labels, covered = classes[name]["labels"], classes[name]["covered"]
+        return (covered - target * labels) / labels**0.5
 
     rows: list[Row] = [
         (
@@ -62,7 +64,7 @@ def _classes(classes: Mapping[str, Any], target: float) -> RenderableType:
         )
         for name in sorted(classes, key=trouble)[:_ROWS_SHOWN]
     ]
-    header = ["Classes, worst first", "labels", "coverage", *_OF_CLASSES]
+    header = ["Worst classes", "labels", "coverage", *_OF_CLASSES]
     return figure_listing(header, rows, len(classes))
 
 

@@ -1,6 +1,5 @@
 """A replay's summary, for people."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,16 +10,16 @@ from rich.text import Text
 
 from stream_cp_connectors.cli.performance import performance_parts
 from stream_cp_connectors.files.summary import Summary
-from stream_cp_connectors.terminal.drawing import (
-    coverage_line,
-    coverage_text,
-    name_text,
-    shortfall,
-)
-from stream_cp_connectors.terminal.tables import Row, figure_listing, listing
+from stream_cp_connectors.terminal.drawing import coverage_line, coverage_text
+from stream_cp_connectors.terminal.tables import listing
 from stream_cp_connectors.terminal.text import printable
+from stream_cp_connectors.terminal.triage import (
+    horizon_table,
+    incident_table,
+    series_table,
+    size_text,
+)
 
-_KEYS_SHOWN = 10
 _STRETCHES, _LEAST_STRETCH = 48, 50
 _LOSSES = {
     "pending": "predictions still waiting for a label",
@@ -35,13 +34,22 @@ _LOSSES = {
 
 
 def print_summary(summary: Summary) -> None:
-    """Print the headline figures, then the keys, alarms and rejections that need a look."""
+    """Print the headline figures, then the incidents, the worst series and the details."""
     console = Console(markup=False, highlight=False, emoji=False)
     title = Text.assemble(
         (printable(summary.source), "bold"), (f"  {summary.events:,} events", "dim")
     )
-    details = _keys(summary), _alarms(summary), _rejections(summary)
-    parts = [title, _headline(summary), *performance_parts(summary), *details]
+    figures, target = summary.figures, summary.engine.config.coverage
+    size = "set size" if summary.sets else "width"
+    parts = [
+        title,
+        _headline(summary),
+        incident_table(summary.incidents),
+        series_table(figures, summary.incidents, target, size),
+        horizon_table(figures, target, size),
+        *performance_parts(summary),
+        _rejections(summary),
+    ]
     for part in filter(None, parts):
         console.print(Padding(part, (1, 1, 0, 1), expand=False))
     console.print()
@@ -63,8 +71,9 @@ def _headline(summary: Summary) -> Table:
     # Thresholds and one-sided intervals have no size.
     if totals["width_count"] or 0 < totals["unbounded"] == totals["predictions"]:
         grid.add_row("Set size" if summary.sets else "Width", _sizes(totals))
-    for name, style in (("alarms", "bold red"), ("rejected", "bold yellow")):
-        grid.add_row(name.title(), Text(f"{counters[name]:,}", style) if counters[name] else "none")
+    grid.add_row("Incidents", _incidents(summary))
+    rejected = counters["rejected"]
+    grid.add_row("Rejected", Text(f"{rejected:,}", "bold yellow") if rejected else "none")
     losses = [f"{what}: {counters[name]:,}" for name, what in _LOSSES.items() if counters[name]]
     if losses:
         grid.add_row("Unjoined", "\n".join(losses))
@@ -85,11 +94,23 @@ def _coverage(totals: Mapping[str, Any], target: float) -> Text:
     if not bounded:
         return Text(f"unknown: all {labels:,} labels had an unbounded interval", "yellow")
     text = coverage_text(totals["bounded_covered"], bounded, target)
-    text.append(f" of {bounded:,} labels, for a promise of {100 * target:g}%", "not bold default")
+    text.append(f" of {bounded:,} labels, for a target of {100 * target:g}%", "not bold default")
     if bounded < labels:
         style = "not bold yellow" if 2 * bounded < labels else "not bold dim default"
         text.append(f"\n{labels - bounded:,} more had an unbounded interval", style)
     return text
+
+
+def _incidents(summary: Summary) -> Text:
+    incidents, alarms = summary.incidents.ranked(), summary.counters()["alarms"]
+    if not alarms:
+        return Text("none")
+    still_open = sum(each.is_open for each in incidents)
+    return Text.assemble(
+        (f"{still_open:,} open", "bold red") if still_open else "none open",
+        f", {summary.incidents.total:,} in all",
+        (f"  {alarms:,} alarm{'s' * (alarms > 1)}", "dim"),
+    )
 
 
 def _unlabelled(summary: Summary) -> Text | None:
@@ -102,43 +123,9 @@ def _unlabelled(summary: Summary) -> Text | None:
 def _sizes(totals: Mapping[str, Any]) -> Text:
     if not totals["width_count"]:
         return Text("all unbounded: too few labels to calibrate on", "yellow")
-    mean = totals["width_sum"] / totals["width_count"]
-    digits = max(0, 3 - math.floor(math.log10(mean))) if mean else 0
+    mean = size_text(totals["width_sum"] / totals["width_count"])
     unbounded = f", and {totals['unbounded']:,} unbounded" if totals["unbounded"] else ""
-    return Text.assemble(f"{mean:,.{digits}f} on average", (unbounded, "dim"))
-
-
-def _keys(summary: Summary) -> RenderableType | None:
-    names, totals = list(summary.figures.rows), summary.figures.totals.table
-    if len(names) < 2:
-        return None
-    target, alarms = summary.engine.config.coverage, totals["alarms"].sum(axis=1).tolist()
-    judged = totals[["bounded_covered", "bounded_labels"]].tolist()
-
-    def trouble(row: int) -> tuple[bool, float]:
-        covered, labels = judged[row]
-        return alarms[row] > 0, shortfall(covered, labels, target)
-
-    counts = ("predictions", "unbounded", "labels")
-    rows: list[Row] = [
-        (
-            name_text(names[row]),
-            *(f"{totals[count][row]:,}" for count in counts),
-            coverage_text(judged[row][0], judged[row][1], target),
-            Text(str(alarms[row]), "red" if alarms[row] else "dim"),
-        )
-        for row in sorted(range(len(names)), key=trouble, reverse=True)[:_KEYS_SHOWN]
-    ]
-    return figure_listing(["Keys, worst first", *counts, "coverage", "alarms"], rows, len(names))
-
-
-def _alarms(summary: Summary) -> RenderableType | None:
-    rows = [
-        (printable(alarm.id), name_text(alarm), printable(alarm.summary))
-        for alarm in summary.first_alarms
-    ]
-    total = summary.counters()["alarms"]
-    return listing(["Alarm at id", "key", "what changed"], rows, total) if rows else None
+    return Text.assemble(f"{mean} on average", (unbounded, "dim"))
 
 
 def _rejections(summary: Summary) -> RenderableType | None:

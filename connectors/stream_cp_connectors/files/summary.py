@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cp.drift.alarm import Alarm
 from stream_cp.engine import Engine, Name, Results
 from stream_cp.evaluation import Evaluation, Figures
 from stream_cp.evaluation.totals import ratio
 from stream_cp.tables.assumption import Assumption
 from stream_cp.tables.batch import Batch
 from stream_cp_connectors.files.remarks import BinaryLookalike, Rejections
+from stream_cp_connectors.triage.incidents import Incidents
 
-ALARMS_KEPT = 10
 _MAX_MARKS = 2048
 _HOPELESS_EVENTS = 100_000
 
@@ -28,7 +27,7 @@ class Summary:
     ) -> None:
         self.source, self.engine = source, engine
         self.events = 0
-        self.first_alarms: list[Alarm] = []
+        self.incidents = Incidents()
         self.rejections = Rejections()
         self.notes: list[str] = []
         self.assumption: Assumption | None = None
@@ -50,7 +49,7 @@ class Summary:
         """Add one batch."""
         self.events += batch.size
         self.sets |= not batch.columns.keys().isdisjoint(("probabilities", "probability"))
-        self.first_alarms += results.alarms[: ALARMS_KEPT - len(self.first_alarms)]
+        self.incidents.record(results)
         self.figures.record(results)
         self.rejections.record(batch, results)
         self._lookalike.record(batch)

@@ -1,30 +1,25 @@
-"""How coverage and alarms look in a terminal. The summary and the demo share this."""
+"""How coverage and names look in a terminal. The summary and the demo share this."""
 
-import math
 from collections.abc import Iterable
 
 from rich.text import Text
 
-from stream_cp.drift.alarm import Alarm
 from stream_cp.engine import Name
 from stream_cp_connectors.terminal.text import printable
+from stream_cp_connectors.triage.series import Counts, Status, judge
 
 BARS = "▁▂▃▄▅▆▇█"
-
-
-def shortfall(covered: float, labels: int, target: float) -> float:
-    """How far coverage is below the target, in standard errors of independent labels."""
-    if not labels:
-        return 0.0
-    return (target * labels - covered) / math.sqrt(labels * target * (1 - target))
+PARTS = {"model_version": "version", "group": "group", "horizon": "horizon"}
+_COLOURS: dict[int, str] = {
+    Status.ON_TARGET: "green",
+    Status.MAYBE_LOW: "yellow",
+    Status.BELOW_TARGET: "red",
+}
 
 
 def coverage_colour(covered: float, labels: int, target: float) -> str:
-    """Green unless the shortfall is both beyond chance and large enough to matter."""
-    errors = shortfall(covered, labels, target)
-    if errors < 2.5 or target - covered / labels < 0.1 * (1 - target):
-        return "green"
-    return "yellow" if errors < 3.5 else "red"
+    """As the page would judge these labels alone."""
+    return _COLOURS.get(int(judge(Counts(labels, labels, covered), target)), "default")
 
 
 def coverage_text(covered: float, labels: int, target: float) -> Text:
@@ -45,8 +40,8 @@ def coverage_line(shares: Iterable[float], labels: int, target: float) -> Text:
     return line
 
 
-def name_text(named: Name | Alarm) -> Text:
+def name_text(name: Name) -> Text:
     """A key, and its version, group and horizon if it has them."""
-    parts = {"version": named.model_version, "group": named.group, "horizon": named.horizon}
+    parts = {what: getattr(name, field) for field, what in PARTS.items()}
     details = "".join(f" {what} {part}" for what, part in parts.items() if part is not None)
-    return Text.assemble(printable(named.key), (printable(details), "dim"))
+    return Text.assemble(printable(name.key), (printable(details), "dim"))
