@@ -91,7 +91,7 @@ class Engine:
         self._batch = self.new_batch()
         self._savers: WeakSet[Saver] = WeakSet()
         if config.join.matures_seconds or config.join.label_delay_seconds:
-            self._keep_times()
+            self.keep_times()
 
     def process(
         self,
@@ -325,7 +325,7 @@ class Engine:
         for form in events.sources.forms if events.sources else ():
             self.assembly.wire_form(form)
         if events.has_times:
-            self._keep_times()
+            self.keep_times()
         batch, before, position = self._batch, self._totals(), int(self.core["state.position"])
         batch.update({"size": events.size, "mode": mode})
         if self.core["timed_plan"]:
@@ -368,8 +368,11 @@ class Engine:
         no_event = {"prediction": [None]}
         return self._run(no_event, {}, mode, to_flush=held if most is None else min(held, most))
 
-    def _keep_times(self) -> None:
-        """Switch to the join that can hold labels. Other events it takes just as the first does."""
+    def keep_times(self) -> None:
+        """Switch to the join that can hold labels, and gives each outcome's `position`.
+
+        Other events it takes just as the first does.
+        """
         self.core["timed_plan"] = compile_hook(plan.timed_plan, _BATCH_TYPE, numba.int64)
 
     def _totals(self) -> dict[str, int]:
@@ -394,7 +397,7 @@ class Engine:
         loaded = self.assembly.new_core(self.partitions)
         names = snapshot.load(loaded, self.assembly)
         if indexes.rebuild(loaded):
-            self._keep_times()
+            self.keep_times()
         self.core.take("state.", loaded)
         self.core.take("indexes.", loaded)
         self.core["listing"] = 0
