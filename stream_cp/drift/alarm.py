@@ -88,18 +88,23 @@ class Alarm(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def summary(self) -> str:
         """One sentence for a person to read."""
-        figures = [
-            f"{label} {getattr(self, f'{name}_before'):.4g} to {after:.4g}"
-            for name, label in _FIGURES.items()
-            if (after := getattr(self, f"{name}_after")) is not None
-        ]
+        figures = [f"{label} {before:.4g} to {after:.4g}" for label, before, after in self.changes]
         if self.coverage is not None:
             figures.append(f"{self.coverage:.1%} since then")
         if self.moved_inputs:
             figures.append(f"after {' and '.join(self.moved_inputs)} moved")
         if self.heaviest_keys:
             figures.append(f"most of all in {', '.join(self.heaviest_keys[:3])}")
-        return f"{self._headline}{self._place} at event {self.change_id}: {', '.join(figures)}."
+        return f"{self.headline}{self._place} at event {self.change_id}: {', '.join(figures)}."
+
+    @property
+    def changes(self) -> list[tuple[str, float, float]]:
+        """Each figure that it has: its name in words, and its values before and after."""
+        return [
+            (label, getattr(self, f"{name}_before"), after)
+            for name, label in _FIGURES.items()
+            if (after := getattr(self, f"{name}_after")) is not None
+        ]
 
     @property
     def is_joined(self) -> bool:
@@ -114,7 +119,8 @@ class Alarm(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return f" in {self.keys:,} key{'s' * (self.keys != 1)}{where}"
 
     @property
-    def _headline(self) -> str:
+    def headline(self) -> str:
+        """What happened, in a few words."""
         headline = _HEADLINES[self.change or self.kind, self.direction]
         if self.kind in ("input", "performance"):
             of_class = "" if self.class_ is None else f" of class {self.class_}"

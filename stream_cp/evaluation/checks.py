@@ -1,6 +1,7 @@
 """Bounds for estimates, set by how past estimates fared when their labels came."""
 
 import math
+from array import array
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from stream_cp.quantile import Floats
 CONFIDENCE = 0.9
 NORMAL_QUANTILE = 1.645  # the bounds are never narrower than chance alone would make them
 UNCHECKED = 3.0  # standard errors, until there are enough checks to rank
-CHECKS_KEPT = 50
+CHECKS_KEPT = 50  # for the bounds
+CHECKS_SHOWN = 200
 
 
 class Estimate(NamedTuple):
@@ -36,11 +38,14 @@ class _TrackRecord:
     held: int = 0
     total_error: float = 0.0
     last: tuple[float, float] = (math.nan, math.nan)  # estimated and realised
+    past: "array[float]" = field(default_factory=lambda: array("f"))  # see `Checks.past`
 
     def add(self, value: float, error: float, realised: float) -> None:
         miss = abs(realised - value)
         self.checks, self.held = self.checks + 1, self.held + (miss <= self.reach * error)
         self.total_error, self.last = self.total_error + miss, (value, realised)
+        self.past.extend((value, self.reach * error, realised))
+        del self.past[: -3 * CHECKS_SHOWN]
         if error > 0:
             self.misses.append(miss / error)
             ranked = sorted(self.misses)
@@ -73,6 +78,11 @@ class Checks:
         """Give each row its new number, or drop it where that is -1."""
         kept = {int(renumbered[row]): each for row, each in self._rows.items()}
         self._rows = defaultdict(dict, {row: each for row, each in kept.items() if row >= 0})
+
+    def past(self, row: int, figure: str) -> Floats:
+        """For each of the latest checks: the estimate, its bounds' reach, and what was realised."""
+        record = self._rows.get(row, {}).get(figure)
+        return np.array(record.past if record else (), float).reshape(-1, 3)
 
     def columns(self, figure: str, estimate: Estimate, rows: NDArray[Any]) -> dict[str, Floats]:
         """An estimate for each of `rows`, with its bounds and its track record; NaN for none."""

@@ -135,6 +135,15 @@ class ClassTotals:
         names = list(map(self._name_of, codes.tolist()))
         return ClassFigures(classes, names, by_class, by_group)
 
+    def counts(self, wanted: NDArray[np.bool_]) -> dict[str, np.void]:
+        """Each class's `CLASS_TOTALS` over the `wanted` rows. It is much quicker than `figures`."""
+        classes = self._classes[: self._used["classes"][0]]
+        classes = classes[wanted[classes["owner"]]]
+        classes["owner"] = 0
+        classes, _ = summed(classes)
+        codes = np.ascontiguousarray(classes["key"]).view(float).tolist()
+        return dict(zip(map(self._name_of, codes), classes, strict=True))
+
     def only_class(self) -> tuple[str, int] | None:
         """If all labels are of one class, its name and their number."""
         labelled = self._classes[self._classes["labels"] > 0]

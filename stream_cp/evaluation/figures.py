@@ -36,8 +36,8 @@ class Figures:
     """
 
     def __init__(self, config: Config) -> None:
-        self._config, self._performance, self._versions = config, Performance(config), Versions()
-        self.totals = Totals(config, performance=self._performance)
+        self._config, self.performance, self._versions = config, Performance(config), Versions()
+        self.totals = Totals(config, performance=self.performance)
         self.rows: dict[Name, int] = {}  # of `totals`
         self._slots = SlotMap(self._row_of)
 
@@ -92,7 +92,7 @@ class Figures:
         names = list(self.rows)
         found: dict[Name, Entry] = {}
         wanted = np.array([waiting is None or name in waiting for name in names], bool)
-        for rows, counts, figures in self._performance.estimates(wanted):
+        for rows, counts, figures in self.performance.estimates(wanted):
             entries: list[Entry] = [{"predictions": int(count)} for count in counts.tolist()]
             for figure, columns in figures.items():
                 for entry, each in zip(entries, _known(columns), strict=True):
@@ -107,7 +107,7 @@ class Figures:
 
     def notes(self) -> list[str]:
         """Why the figures may mislead, in sentences."""
-        only = self._performance.classes.only_class()
+        only = self.performance.classes.only_class()
         if (
             not only
             or only[1] < _FEWEST_OF_ONE_CLASS
@@ -127,7 +127,7 @@ class Figures:
         columns["coverage"] = list(map(ratio, columns["covered"], columns["labels"]))
         bounded = table["bounded_covered"].tolist(), columns["bounded_labels"]
         columns["bounded_coverage"] = list(map(ratio, *bounded))
-        classes = self._performance.classes
+        classes = self.performance.classes
         of_classes = classes.figures(groups, count) if classes else None
         figures = error_figures(table) | (of_classes.by_group if of_classes else {})
         entries = _records(columns | {"performance": _known(figures)})

@@ -11,6 +11,7 @@ from stream_cp.evaluation.checks import Checks
 from stream_cp.evaluation.class_estimates import ClassEstimates
 from stream_cp.evaluation.classes import ClassTotals
 from stream_cp.evaluation.number_estimates import NumberEstimates
+from stream_cp.evaluation.set_sizes import SetSizes
 from stream_cp.quantile import Floats
 
 FEWEST_ESTIMATED = 30  # predictions
@@ -28,21 +29,27 @@ class Performance:
     """Its rows are those of the `Totals` that owns it."""
 
     def __init__(self, config: Config) -> None:
-        self.classes, self._checks = ClassTotals(config), Checks()
-        self._of_classes = ClassEstimates(config, self._checks)
-        self._of_numbers = NumberEstimates(config, self._checks)
+        self.classes, self.set_sizes, self.checks = ClassTotals(config), SetSizes(), Checks()
+        self._of_classes = ClassEstimates(config, self.checks)
+        self._of_numbers = NumberEstimates(config, self.checks)
 
     def add(self, results: Results, rows: NDArray[np.int64], count: int) -> None:
         """Add a batch. `rows` has the row for each of its slots, of `count` in all."""
         self.classes.add(results, rows)
+        self.set_sizes.add(results, rows, count)
         self._of_classes.add(results, rows)
         if results.predicted.sum() + len(results.settled) > len(results.class_reports):
             self._of_numbers.add(results, rows, count)
 
     def keep(self, renumbered: NDArray[np.int64]) -> None:
         """Give each row its new number, or drop it where that is -1."""
-        for part in (self.classes, self._of_classes, self._of_numbers, self._checks):
+        for part in (self.classes, self.set_sizes, self._of_classes, self._of_numbers, self.checks):
             part.keep(renumbered)
+
+    def merge(self, other: "Performance", rows: NDArray[np.int64], count: int) -> None:
+        """Add the counts of each of `other`'s rows to one of these, of which there are `count`."""
+        self.classes.merge(other.classes, rows, count)
+        self.set_sizes.merge(other.set_sizes, rows, count)
 
     def estimates(self, wanted: NDArray[np.bool_]) -> list[Estimates]:
         """Of the latest predictions of the `wanted` rows: for classifiers, and for numbers."""
@@ -51,7 +58,7 @@ class Performance:
             rows, counts, figures = estimator.latest(wanted)
             if (enough := counts >= FEWEST_ESTIMATED).any():
                 columns = {
-                    name: self._checks.columns(name, each.where(enough), rows[enough])
+                    name: self.checks.columns(name, each.where(enough), rows[enough])
                     for name, each in figures.items()
                 }
                 found.append(Estimates(rows[enough], counts[enough], columns))

@@ -95,7 +95,7 @@ class Totals:
         """Add each of `other`'s rows to one of these."""
         _add_rows(self._table, rows, other.table)
         if self._performance and other._performance:
-            self._performance.classes.merge(other._performance.classes, rows, self._used)
+            self._performance.merge(other._performance, rows, self._used)
 
 
 def _add_rows(table: NDArray[Any], rows: NDArray[np.int64], added: NDArray[Any]) -> None:

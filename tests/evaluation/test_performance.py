@@ -161,3 +161,21 @@ def test_the_reliability_table_tells_rare_chances_apart():
     assert max(each["count"] for each in bins) < 50_000 / 3
     assert all(abs(each["frequency"] - each["confidence"]) < each["error_bound"] for each in bins)
     assert bins[0]["error_bound"] < 0.002
+
+
+def test_sets_are_counted_by_size_and_classes_without_their_sketches():
+    chances, labels = binary(9000)
+    keys = np.resize(["a", "b"], 9000)
+    figures = recorded(700, probability=chances, labels=labels, keys=keys)
+    sizes = Monitor(**QUICK).process(probability=chances, labels=labels, keys=keys).size
+    expected = [np.bincount(sizes[keys == key].astype(int), minlength=11) for key in "ab"]
+    assert np.array_equal(figures.performance.set_sizes.table(2), expected)
+
+    counts = figures.performance.classes.counts(np.array([False, True]))
+    by_class = figures.by_key()[1]["by_class"]
+    assert {name: each[["labels", "covered"]].item() for name, each in counts.items()} == {
+        name: (each["labels"], each["covered"]) for name, each in by_class.items()
+    }
+    past, auc = figures.performance.checks.past(1, "auc"), figures.by_key()[1]["estimates"]["auc"]
+    assert len(past) == auc["checks"] == 2
+    assert past[-1, [0, 2]] == pytest.approx([auc["last_estimate"], auc["last_realised"]])

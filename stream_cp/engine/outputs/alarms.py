@@ -1,6 +1,7 @@
 """A batch's alarms and ends of incidents, from the kernels' records."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from stream_cp.drift.alarm import ALL_KEYS, Alarm, IncidentEnd
 from stream_cp.drift.raised import END, GROUP, KEY, OWN_FIELDS, SEGMENT
 from stream_cp.drift.texts import text_of
-from stream_cp.engine.inputs.names import hash_text
+from stream_cp.engine.inputs.names import Name, hash_text
 
 if TYPE_CHECKING:
     from stream_cp.engine.outputs.results import Results
@@ -46,7 +47,7 @@ def _of_pool(results: "Results", own: np.void) -> dict[str, Any]:
     heaviest = own["heaviest"][np.argsort(-own["weights"], kind="stable")][
         : (own["weights"] > 0).sum()
     ]
-    keys = _by_hash(results, "key")
+    keys = _by_hash(results.names, "key")
     return {
         "change_id": text_of(own["change_id"]) if id < 0 else str(id),
         "change_time": _time(own["change_time"]),
@@ -56,27 +57,33 @@ def _of_pool(results: "Results", own: np.void) -> dict[str, Any]:
     }
 
 
-def _by_hash(results: "Results", field: str) -> dict[int, str]:
-    return {
-        hash_text(value): value
-        for value in {getattr(name, field) for name in results.names}
-        if value
-    }
+def _by_hash(names: Sequence[Name], field: str) -> dict[int, str]:
+    return {hash_text(value): value for value in {getattr(name, field) for name in names} if value}
 
 
 def _scope_fields(results: "Results", raised: np.void) -> dict[str, Any]:
     """Whose alarm it is, if its incident is a pool's or a segment's."""
-    own, pool = raised["detector"], raised["engine"]["pool"]
-    fields: dict[str, Any] = {"pool": pool["text"][: pool["length"]].tobytes().decode() or None}
+    fields: dict[str, Any] = {"pool": pool_name(raised["engine"]["pool"])}
     if raised["engine"]["shared"]:
         fields |= {"key": ALL_KEYS, "group": None, "horizon": None}
         if fields["pool"]:  # a named pool may hold several versions
             fields["model_version"] = None
-    if own["scope"] == SEGMENT and own["field"] < OWN_FIELDS:
-        field = "group" if own["field"] == GROUP else "horizon"
-        values = {hash >> 11: value for hash, value in _by_hash(results, field).items()}
-        fields["segment"] = {field: values.get(int(own["value"]["code"]), "")}
+    if segment := own_segment(results.names, raised["detector"]):
+        fields["segment"] = segment
     return fields
+
+
+def pool_name(kept: np.void) -> str | None:
+    return kept["text"][: kept["length"]].tobytes().decode() or None
+
+
+def own_segment(names: Sequence[Name], alarm: np.void) -> dict[str, str] | None:
+    """The group or the horizon that a detector's alarm is of, which it knows only by a hash."""
+    if alarm["scope"] != SEGMENT or alarm["field"] >= OWN_FIELDS:
+        return None
+    field = "group" if alarm["field"] == GROUP else "horizon"
+    values = {hash >> 11: value for hash, value in _by_hash(names, field).items()}
+    return {field: values.get(int(alarm["value"]["code"]), "")}
 
 
 def _time(seconds: float) -> float | None:
