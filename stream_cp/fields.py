@@ -17,6 +17,7 @@ class FieldType(Enum):
     LABEL = "label"  # a number or a text, such as a class
     NUMBERS = "list of numbers"
     CLASS_WEIGHTS = "number for each class"
+    CLASSES = "list of classes"
 
 
 @functools.cache
@@ -28,7 +29,12 @@ def _fields_of(*forms: Form) -> dict[str, FieldType]:
     return fields
 
 
-SERVED_FIELDS = ("served_lower", "served_upper")
+SERVED_FIELDS = {
+    "served_lower": FieldType.NUMBER,
+    "served_upper": FieldType.NUMBER,
+    "served_intervals": FieldType.NUMBERS,
+    "served_set": FieldType.CLASSES,
+}
 _COMMON_FIELDS = {
     "id": FieldType.TEXT,
     "key": FieldType.TEXT,
@@ -40,7 +46,7 @@ _COMMON_FIELDS = {
     "target_time": FieldType.TIME,
     "label_time": FieldType.TIME,
     "label": FieldType.LABEL,
-    **dict.fromkeys(SERVED_FIELDS, FieldType.NUMBER),
+    **SERVED_FIELDS,
 }
 _BINARY = {"probability": FieldType.NUMBER}  # stands in for `probabilities`
 FIELDS = _COMMON_FIELDS | _fields_of(*FORMS) | _BINARY

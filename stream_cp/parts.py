@@ -96,6 +96,7 @@ TAIL = record(
     # With a label:
     score=np.float64,  # already times `side`
     missed=np.bool_,
+    served=np.bool_,  # whether the caller handed out another interval, which `missed` is then of
 )
 """One side of one coverage level. A symmetric score has only upper tails."""
 

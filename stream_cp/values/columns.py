@@ -23,6 +23,7 @@ Faults = dict[int, Unreadable]
 
 NUMBERS = pa.list_(pa.float64())
 CLASS_WEIGHTS = pa.map_(pa.string(), pa.float64())
+CLASSES = pa.list_(pa.string())
 ARROW_TYPES = {
     FieldType.TEXT: pa.string(),
     FieldType.NUMBER: pa.float64(),
@@ -30,8 +31,9 @@ ARROW_TYPES = {
     FieldType.LABEL: pa.float64(),
     FieldType.NUMBERS: NUMBERS,
     FieldType.CLASS_WEIGHTS: CLASS_WEIGHTS,
+    FieldType.CLASSES: CLASSES,
 }
-_LISTS = (FieldType.NUMBERS, FieldType.CLASS_WEIGHTS)
+_LISTS = (FieldType.NUMBERS, FieldType.CLASS_WEIGHTS, FieldType.CLASSES)
 _STRETCH = 512
 
 
@@ -103,6 +105,7 @@ def _one_by_one(
         FieldType.LABEL: scalars.read_label,
         FieldType.NUMBERS: scalars.read_numbers,
         FieldType.CLASS_WEIGHTS: scalars.read_class_weights,
+        FieldType.CLASSES: scalars.read_classes,
     }
     read = readers[kind]
     cells: list[Any] = []
@@ -143,6 +146,8 @@ def _whole(kind: FieldType, column: pa.Array, notation: Notation) -> pa.Array:
             return _texts(column) if pa.types.is_boolean(column.type) else _numbers(column)
         case FieldType.NUMBERS:
             return _lists(column)
+        case FieldType.CLASSES:
+            return _class_lists(column)
     lone = is_text(column.type)  # other text than one number is read one value at a time
     return _class_weights(_parse_numbers(column, notation.decimal) if lone else column)
 
@@ -186,6 +191,14 @@ def _lists(column: pa.Array) -> pa.Array:
     if pa.types.is_map(column.type) or _numbers(column.flatten()).null_count:
         raise TypeError(column.type)
     return column.cast(NUMBERS)
+
+
+def _class_lists(column: pa.Array) -> pa.Array:
+    if not isinstance(column, pa.ListArray | pa.LargeListArray) or pa.types.is_map(column.type):
+        raise TypeError(column.type)
+    if len(items := column.flatten()) and _texts(items).null_count:
+        raise TypeError(column.type)
+    return column.cast(CLASSES)
 
 
 def _class_weights(column: pa.Array) -> pa.Array:

@@ -24,6 +24,7 @@ EXACT_INTEGERS = 2**53  # a float holds every integer below this
 _PLAIN_TYPES = frozenset([str, float, int, bool, type(None), list, dict])
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SPACES = re.compile("[ \u00a0\u2000-\u200a\u202f\u205f\u3000]+")  # of any width
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+' """, re.VERBOSE)
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:[,'\s]\d{3})+(?:\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:[.'\s]\d{3})+(?:,\d*)?"),
@@ -176,6 +177,28 @@ def read_class_weights(value: Any) -> list[tuple[str, float]] | None:
     else:
         raise Unreadable(f"must be an object with a number for each class, not {shown(value)}")
     return [(class_name(name), _read_item(weight)) for name, weight in pairs]
+
+
+def read_classes(value: Any) -> list[str] | None:
+    """A set of classes, or its text: `["a", "b"]`, `['a' 'b']`, `{a, b}`, `a|b` or `a`."""
+    if isinstance(value, str):
+        if (text := value.strip()) in ("", "NA", "NaN", "nan", "NULL", "null"):
+            return None
+        if text[0] + text[-1] in ("[]", "{}", "()"):
+            text = text[1:-1]
+        if _QUOTED.sub("", text).strip(", \n"):
+            are_numbers = re.fullmatch(r"[\d\s.-]+", text)  # numpy writes no commas
+            value = text.split() if are_numbers else re.split(r"[,;|]", text)
+        else:
+            value = [_parse_object(item) for item in _QUOTED.findall(text)]
+    elif not isinstance(value, Set) and not _is_list(value):
+        if value != value:  # how pandas marks an absent one
+            return None
+        value = [value]
+    names = [class_name(item).strip() for item in value]
+    if "" in names:
+        raise Unreadable("must hold only classes, and no empty value")
+    return names
 
 
 def _is_list(value: object) -> bool:

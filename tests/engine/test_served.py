@@ -98,3 +98,93 @@ def test_served_intervals_that_cover_too_little_raise_the_coverage_alarm():
     )
     assert results.counts["covered"] == (abs(labels) <= 1).sum()
     assert {alarm.kind for alarm in results.alarms} == {"coverage"}
+
+
+def audited(half_width, method="auto", size=3000):
+    """An engine that was told of fixed intervals, and the width that it would now issue."""
+    first = Engine(parse_config({"calibrator": {"method": method}}))
+    events = {"prediction": np.zeros(size), "label": np.random.default_rng(0).normal(size=size)}
+    if half_width:
+        events |= {"served_lower": [-half_width] * size, "served_upper": [half_width] * size}
+    first.process(events)
+    (issued,) = records(first.process({"prediction": [0.0]}))[0]
+    return issued["upper"] - issued["lower"]
+
+
+@pytest.mark.parametrize("method", ["auto", "tracking"])
+def test_the_controller_steers_by_what_was_served(method):
+    narrow, own, wide = (audited(half_width, method) for half_width in (1.3, None, 2.5))
+    assert narrow > 1.2 * own > 1.2**2 * wide
+
+
+def test_served_intervals_that_never_answer_cannot_wind_auto_up():
+    assert audited(0.1, size=20_000) < 2 * audited(None)
+
+
+def test_an_unbounded_served_interval_does_not_steer():
+    assert audited(np.inf) == pytest.approx(audited(None), rel=0.1)
+
+
+def test_a_miss_steers_only_its_own_side():
+    first, labels = Engine(parse_config({})), np.random.default_rng(0).normal(size=3000)
+    served = {"served_lower": [-1.645] * 3000, "served_upper": [0.5] * 3000}
+    first.process({"prediction": np.zeros(3000), "label": labels} | served)
+    (issued,) = records(first.process({"prediction": [0.0]}))[0]
+    assert issued["upper"] > 2.5 > -issued["lower"]
+
+
+CHANCES = {"cat": 0.5, "big dog": 0.3, "7": 0.2}
+
+
+@pytest.mark.parametrize(
+    ("served", "shown"),
+    [
+        (["7", "cat", "cat"], ["cat", "7"]),
+        ([7], ["7"]),
+        ({"big dog"}, ["big dog"]),
+        ([], []),
+        ("[]", []),
+        ('["big dog", "7"]', ["big dog", "7"]),
+        ("['cat' 'big dog']", ["cat", "big dog"]),
+        ("{cat, 7}", ["cat", "7"]),
+        ("cat|big dog", ["cat", "big dog"]),
+        ("big dog", ["big dog"]),
+        (None, ["cat", "big dog", "7"]),
+    ],
+)
+def test_an_event_may_say_which_set_was_served(served, shown):
+    event = {"probabilities": CHANCES, "served_set": served, "label": "cat"}
+    other = event | {"served_set": ["cat"]}
+    issued, outcomes = records(engine(0.9).process(columns_of([event, other])))[:2]
+    assert [each["set"] for each in issued] == [shown, ["cat"]]
+    assert [each["covered"] for each in outcomes] == ["cat" in shown, True]
+
+
+def test_an_event_may_say_which_union_was_served():
+    event = {"samples": [0.0, 1.0, 5.0], "served_intervals": [0, 1, 4, 6]}
+    events = [event | {"label": 2.0}, event | {"label": 5.0}]
+    events += [{"key": "point", "prediction": 1.0, "label": 1.0, "served_intervals": []}]
+    outcomes = engine(0.9).process(columns_of(events)).outcomes
+    assert outcomes[["covered", "empty"]].tolist() == [(False, False), (True, False), (False, True)]
+
+
+@pytest.mark.parametrize(
+    ("event", "reason"),
+    [
+        ({"probabilities": CHANCES, "served_set": ["cow"]}, "do not list"),
+        ({"probabilities": CHANCES, "served_set": [None]}, "only classes"),
+        ({"prediction": 1.0, "served_set": ["cat"]}, "classifier's probabilities"),
+        ({"probabilities": CHANCES, "served_intervals": [0, 1]}, "goes in served_set"),
+        ({"samples": [1.0, 2.0], "served_intervals": [0, 1, 2]}, "pairs of ends"),
+        ({"samples": [1.0, 2.0], "served_intervals": [0, 3, 2, 4]}, "rising order"),
+        ({"prediction": 1.0, "served_intervals": [0, 1, 2, 3]}, "only one pair"),
+        ({"prediction": 1.0, "served_intervals": [0, 1], "served_upper": 1}, "takes no"),
+    ],
+)
+def test_what_cannot_have_been_served_is_refused_and_spares_its_neighbours(event, reason):
+    good = {"key": "good", "prediction": 1.0, "served_lower": 0.0, "served_upper": 2.0}
+    results = engine(0.9).process(columns_of([event, good]))
+    ((row, why),) = results.rejected
+    assert row == 0
+    assert reason in why.reason
+    assert only(["lower", "upper"], records(results)[0]) == [{"lower": 0.0, "upper": 2.0}]

@@ -6,7 +6,9 @@
    widens the threshold until, at the limit, that is infinite. So the debt can pass the limit only
    by the predictions that were already waiting for their labels.
 
-An unbounded interval says nothing of how good the bounded ones are: it only pays off debt.
+An unbounded interval says nothing of how good the bounded ones are: it only pays off debt. One that
+the caller served may be any model's, or stale, and need not answer to the controller. So its misses
+steer, but raise the debt only up to where that starts to widen.
 """
 
 import numpy as np
@@ -45,11 +47,13 @@ def tune(controller: Record, fitted: Record, timing: Record, alpha: float, chanc
 @kernel
 def settle(controller: Record, tail: Record, missed: bool) -> None:
     """Count a label's hit or miss."""
+    missed = tail.missed if tail.served else missed
     excess = missed - tail.alpha
     if tail.threshold == np.inf:
         controller.debt = max(controller.debt + excess, min(controller.debt, 0.0))
     else:
-        controller.debt = max(controller.debt + excess, -MOST_CREDIT)
+        most = max(controller.debt, LIMIT / 2) if tail.served else np.inf
+        controller.debt = max(min(controller.debt + excess, most), -MOST_CREDIT)
         steering = controller.steering * controller.kept + controller.damping * excess
         if -MOST_NARROWING < steering * controller.pace < MOST_WIDENING:
             controller.steering = steering

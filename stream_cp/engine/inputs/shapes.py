@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cp.fields import FieldType
 
-_LISTS = (FieldType.NUMBERS, FieldType.CLASS_WEIGHTS)
+_LISTS = (FieldType.NUMBERS, FieldType.CLASS_WEIGHTS, FieldType.CLASSES)
 
 
 def flattened(columns: Mapping[str, Any], types: Mapping[str, FieldType]) -> dict[str, Any]:

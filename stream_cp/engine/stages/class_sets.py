@@ -152,7 +152,7 @@ def teach_own_class(core: Record, slot: Record, ticket: Record, bands: int) -> f
     if ticket.standing != OUTDATED:
         _recall_thresholds(core, own_slot, ticket, bands, is_young)
     event.lag = lag * max(window.sorted.newest, 0) // max(slot.labels.count, 1)  # its share of them
-    feed_back(core, own_slot, ticket, bands, ticket.standing != OUTDATED)
+    feed_back(core, own_slot, ticket, bands, ticket.standing)
     push(heap, core.calibration.windowing, window, event.value)
     event.lag = lag
     if is_young:

@@ -5,7 +5,7 @@ import numpy as np
 from stream_cp.buffers.directory import DIRECTORY, entry_for
 from stream_cp.buffers.window import push
 from stream_cp.engine.core.hook_arguments import thresholds_of, window_of
-from stream_cp.engine.core.state import CURRENT, OUTDATED, SLOT
+from stream_cp.engine.core.state import OUTDATED, SLOT
 from stream_cp.engine.stages.held_outputs import class_ticket, held_by
 from stream_cp.engine.stages.thresholds import feed_back, set_thresholds
 from stream_cp.native.heap import resize
@@ -56,6 +56,6 @@ def teach_class(core: Record, slot: Record, ticket: Record, bands: int) -> None:
     event.lag = np.int32(window.sorted.newest - own_ticket.labels_before)
     if ticket.standing == OUTDATED:
         set_thresholds(core, own_slot, own_ticket)
-    feed_back(core, own_slot, own_ticket, bands, ticket.standing == CURRENT)
+    feed_back(core, own_slot, own_ticket, bands, ticket.standing)
     push(core.state.heap, core.calibration.windowing, window, event.value)
     event.lag = lag

@@ -209,7 +209,7 @@ def _learn(core: Record, batch: Record, step: Record, slot: Record, ticket: Reco
     if ticket.standing == DISOWNED:
         return
 
-    feed_back(core, slot, ticket, bands, ticket.standing == CURRENT)
+    feed_back(core, slot, ticket, bands, ticket.standing)
     if not event.lean:
         push(heap, core.calibration.windowing, window, event.value)
     if core.forecast.gives == CLASSES:

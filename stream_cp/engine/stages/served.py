@@ -4,7 +4,8 @@
    none for an empty one, several for a union or a set of classes.
 2. They replace the engine's own before anything is shown or kept, so the outcome, the counters and
    the coverage alarm all see the served ones.
-3. Pieces that equal the engine's own change nothing at all. So a journal that is replayed by the
+3. The calibrator hears of the served main interval's misses, and so steers by them.
+4. Pieces that equal the engine's own change nothing at all. So a journal that is replayed by the
    release that wrote it rebuilds the same state, bit for bit.
 """
 
@@ -62,6 +63,18 @@ def serve_pieces(
         piece = add_piece(pieces, ends.lower, ends.upper)
         if core.forecast.gives == CLASSES:
             piece.index = max(find_class(core.forecast, ends.lower), 0)
+
+
+@kernel
+def threshold_as_served(core: Record, tail: Record, band: Record) -> float:
+    """The threshold nearest to a tail's own that fares with the label as the served `band` did."""
+    end = band.upper if tail.side > 0 else -band.lower
+    if tail.threshold == np.inf or end == np.inf:
+        return np.inf
+    is_beyond = core.calibration.sides == 1 or tail.side * core.event.label > end
+    if is_beyond and not band.covered:
+        return min(tail.threshold, np.nextafter(tail.score, -np.inf))
+    return max(tail.threshold, tail.score)
 
 
 @kernel

@@ -12,7 +12,8 @@ from stream_cp.engine.core.hook_arguments import (
     window_of,
 )
 from stream_cp.engine.core.layout import CALIBRATION
-from stream_cp.engine.core.state import DISOWNED
+from stream_cp.engine.core.state import DISOWNED, OUTDATED, OVERRULED
+from stream_cp.engine.stages.served import threshold_as_served
 from stream_cp.native.hashing import uniform
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, ask_hook, call_hook, move_bytes
@@ -65,14 +66,17 @@ def rank_label(core: Record, slot: Record, ticket: Record) -> float:
 
 
 @kernel
-def feed_back(core: Record, slot: Record, ticket: Record, bands: int, as_issued: bool) -> None:
-    """Tell the calibrator how its thresholds did; `as_issued` if `bands` came from them."""
+def feed_back(core: Record, slot: Record, ticket: Record, bands: int, standing: int) -> None:
+    """Tell the calibrator how its thresholds did. Unless `OUTDATED`, `bands` were handed out."""
     for index in range(core.calibration.tails.size if core.calibration.learn else 0):
         tail = row(core.calibration.tails, index, TAIL)
         tail.threshold = thresholds_of(core, ticket)[index]
         tail.score = tail.side * core.event.score
-        covered = as_issued & band_at(bands, tail.level).covered
-        tail.missed = (tail.score > tail.threshold) & ~covered
+        band = band_at(bands, tail.level)
+        tail.served = (standing == OVERRULED) & (tail.level == 0)
+        if tail.served:
+            tail.threshold = threshold_as_served(core, tail, band)
+        tail.missed = (tail.score > tail.threshold) & ~((standing != OUTDATED) & band.covered)
         call_hook(core.calibration.learn, calibrator_call(core, slot, ticket, index))
     if core.calibration.absorb:
         call_hook(core.calibration.absorb, calibrator_call(core, slot, ticket, 0))

@@ -14,7 +14,7 @@ from stream_cp.config.score import POINT
 from stream_cp.engine.core.batch import BATCH
 from stream_cp.engine.core.hook_arguments import detector_call, window_of
 from stream_cp.engine.core.layout import CORE
-from stream_cp.engine.core.state import SLOT, TICKET
+from stream_cp.engine.core.state import OUTDATED, SLOT, TICKET
 from stream_cp.engine.stages.thresholds import feed_back, select_form, set_thresholds
 from stream_cp.native.entries import run_compiled
 from stream_cp.native.hashing import mix
@@ -122,7 +122,7 @@ def _teach(core: Record, filling: Record, wanted: Record, slot: Record, value: f
         spare = row(core.state.pending.rows, 0, TICKET)
         event.thresholds = address_of(spare) + core.wiring.thresholds
         set_thresholds(core, slot, spare)
-        feed_back(core, slot, spare, batch.bands.address, False)
+        feed_back(core, slot, spare, batch.bands.address, OUTDATED)
     # Only a residual tells the detector all that its label did. With no stake it cannot alarm.
     if filling.teach_detector and wanted.form == POINT:
         event.residual, event.error, event.covered = value, abs(value), True
