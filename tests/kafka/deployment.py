@@ -1,5 +1,6 @@
 """Topics, a config and replicas on a real broker, for tests and benchmarks."""
 
+import faulthandler
 import json
 import multiprocessing
 import os
@@ -25,7 +26,15 @@ QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 500}
 
 # Replicas fork from a process that has done the slow imports.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["stream_cp_connectors.kafka.service", "scipy.linalg"])
+
+
+def preload(*modules):
+    """Call it before the first replica starts."""
+    slow = ["stream_cp_connectors.kafka.service", "scipy.linalg"]
+    _processes.set_forkserver_preload([*slow, *modules])
+
+
+preload()
 
 
 def eventually(condition, what="the condition", seconds=PATIENCE):
@@ -43,6 +52,7 @@ def _run(arguments, log, patches, release):
         program = "from stream_cp_connectors.cli import main; main()"
         environment = os.environ | {"PYTHONPATH": os.pathsep.join([".", "connectors"])}
         os.execve(sys.executable, [sys.executable, "-c", program, *arguments], environment)
+    faulthandler.enable(2)
     for name, value in patches.items():
         owner, _, attribute = name.rpartition(".")
         setattr(pkgutil.resolve_name(f"stream_cp_connectors.kafka.{owner}"), attribute, value)
@@ -76,6 +86,13 @@ class Replica:
     def kill(self):
         self.process.kill()
         self.process.join()
+
+    def abort(self):
+        """End it, and have it log each thread's stack."""
+        if self.process.is_alive():
+            self.signal(signal.SIGABRT)
+            self.process.join(PATIENCE)
+        self.kill()
 
     def logged(self, text):
         """The log's records whose message has `text`."""

@@ -12,7 +12,8 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 from threading import Semaphore
 
@@ -40,24 +41,14 @@ from stream_cp_connectors.kafka.inspection import stored_shards
 from stream_cp_connectors.kafka.pool_incidents import is_shared
 from stream_cp_connectors.kafka.repartition import partition_of
 from stream_cp_connectors.kafka.shard import Entry, Process
-from tests.kafka.deployment import Deployment, eventually
+from tests.kafka.deployment import Deployment, eventually, preload
 from tests.services.broker import Broker, Brokers
 
 PARTITIONS, KEYS = 4, 40
 SESSION_SECONDS = 4
-FAULTS = [
-    "kill",
-    "join",
-    "freeze",
-    "kill",
-    "leave",
-    "restart_broker",
-    "kill",
-    "join",
-    "kill",
-    "leave",
-]
+REPLICA_FAULTS = ["kill", "join", "freeze", "kill", "leave", "kill", "join", "kill", "leave"]
 CLUSTER_FAULTS = ["kill_leader", "kill_coordinator", "kill_transaction_coordinator"]
+BROKER_FAULT_EVERY = 15  # each costs a JVM's start, and a wait for its copies to catch up
 POISON = [None, b"", b"{", b"\xff\xfe", b"[1]", b'{"prediction": "x"}', b'{"prediction": NaN}']
 OVERSIZED = b'{"prediction": 1, "padding": "%s"}' % (b"x" * 1_100_000)
 # Frequent snapshots that span many transactions, so that faults land in the middle of them.
@@ -80,7 +71,7 @@ def is_merged(deployment):
 
 def traffic(count, rng, most_copies=2):
     """(partition, is_label, value). Labels come late, early, twice or never; errors shift."""
-    due = {}
+    due, spell = {}, min(count // 3, 20_000)
     for number in range(count):
         if number in due:
             yield due.pop(number)
@@ -92,7 +83,7 @@ def traffic(count, rng, most_copies=2):
             yield partition, rng.random() < 0.5, junk
             continue
         name, prediction = {"id": f"e{number}", "key": f"key-{key}"}, rng.gauss(0, 10)
-        label = prediction + rng.gauss(0, 20 if number // (count // 3) == 2 else 1)
+        label = prediction + rng.gauss(0, 20 if number // spell % 3 == 2 else 1)
         pair = [(False, name | {"prediction": prediction}), (True, name | {"label": label})]
         first, second = pair[::-1] if rng.random() < 0.03 else pair
         yield partition, first[0], msgspec.json.encode(first[1] | {"timestamp": time_})
@@ -111,13 +102,17 @@ class Storm:
         if is_merged(deployment):
             self.patches["outbox.Outbox._prune"] = keep_journal
         self.alive, self.done, self.pauses = [], Counter(), []
-        self.faults, self.most_copies = FAULTS, 2
-        if isinstance(deployment.broker, Brokers):
-            self.faults = CLUSTER_FAULTS + [each for each in FAULTS if each != "restart_broker"]
+        self.most_copies, self.misbehaved = 2, []
 
     def run(self, faults, events, seed):
         """Each fault strikes at a random moment of a burst of traffic."""
-        plan = [self.faults[index % len(self.faults)] for index in range(faults)]
+        is_cluster = isinstance(self.deployment.broker, Brokers)
+        of_brokers = cycle(CLUSTER_FAULTS if is_cluster else ["restart_broker"])
+        of_replicas = cycle(REPLICA_FAULTS)
+        plan = [
+            next(of_brokers if number % BROKER_FAULT_EVERY == 5 else of_replicas)
+            for number in range(faults)
+        ]
         self.rng.shuffle(plan)
         self.join()
         self.join()
@@ -145,12 +140,14 @@ class Storm:
         with ThreadPoolExecutor(1) as pool:
             load = pool.submit(self._load, events, faults, bursts, random.Random(seed))
             try:
-                for fault in plan:
+                for number, fault in enumerate(plan, 1):
                     if self.rng.random() < 0.8:  # the others strike a replica still starting
                         self._await_ready()
                     bursts.release()
                     time.sleep(self.rng.uniform(0.05, 0.8))
-                    self.done[getattr(self, fault)() or fault] += 1
+                    struck = getattr(self, fault)() or fault
+                    self.done[struck] += 1
+                    _say(f"{number} of {faults}: {struck}")
             except BaseException:
                 traceback.print_exc()  # now, since the load may take long to end
                 raise
@@ -158,8 +155,8 @@ class Storm:
                 bursts.release(faults)
             load.result()
         self.deployment.await_caught_up(seconds=600)
-        for replica in self.alive:
-            replica.await_ready().stop()
+        while self.alive:
+            self._stop(self._victim())
 
     def join(self):
         if len(self.alive) == 3:
@@ -171,20 +168,21 @@ class Storm:
     def leave(self):
         if len(self.alive) == 1:
             return self.join() or "join"
-        self._victim().await_ready().stop()
+        self._stop(self._victim())
         return None
 
     def kill(self):
         victim = self._victim()
-        victim.signal(signal.SIGKILL)
+        with self._judging(victim):
+            victim.signal(signal.SIGKILL)
         victim.exit_status()
         self.join()
 
     def freeze(self):
-        victim = self.rng.choice(self.alive).await_ready()
-        victim.signal(signal.SIGSTOP)
-        time.sleep(SESSION_SECONDS + self.rng.uniform(0.5, 2))
-        victim.signal(signal.SIGCONT)
+        with self._judging(victim := self.rng.choice(self.alive)):
+            victim.await_ready().signal(signal.SIGSTOP)
+            time.sleep(SESSION_SECONDS + self.rng.uniform(0.5, 2))
+            victim.signal(signal.SIGCONT)
 
     def restart_broker(self):
         for replica in self.alive:  # one that finds no broker at its start exits, by design
@@ -217,10 +215,28 @@ class Storm:
     def kill_older(self):
         self.stop_older(signal.SIGKILL)
 
+    @contextmanager
+    def _judging(self, replica):
+        """One that hangs or exits fails the run, but at its end: the records still get checked."""
+        try:
+            yield
+        except AssertionError as error:
+            self.misbehaved.append(replica.log)
+            _say(f"MISBEHAVED {replica.log}: {str(error)[-500:]}")
+            replica.abort()
+            if replica in self.alive:
+                self.alive.remove(replica)
+                self.join()
+
+    def _stop(self, replica):
+        with self._judging(replica):
+            replica.await_ready().stop()
+
     def _await_ready(self):
         for replica in self.alive.copy():
             if not replica.release:
-                replica.await_ready()
+                with self._judging(replica):
+                    replica.await_ready()
             elif not replica.process.is_alive():
                 assert _met_newer_state(replica), replica.log.read_text()
                 self.alive.remove(replica)
@@ -231,7 +247,7 @@ class Storm:
         deployment = self.deployment
         self._await_ready()
         eventually(self._are_in_sync, "all three copies of each partition")
-        leader = deployment.admin.list_topics(topic, 30).topics[topic].partitions[partition].leader
+        leader = eventually(lambda: self._leader_of(topic, partition), "a leader")
         consumer, node = deployment.consumer(), deployment.broker.nodes[leader]
         places = [TopicPartition(deployment.predictions, each) for each in range(PARTITIONS)]
         node.stop(signal.SIGKILL)
@@ -251,8 +267,14 @@ class Storm:
 
         eventually(resumed, f"output to resume: see {deployment.folder}")
         self.pauses.append(round(time.monotonic() - killed, 1))
+        _say(f"output resumed after {self.pauses[-1]} s")
         consumer.close()
         node.start()
+
+    def _leader_of(self, topic, partition):
+        with suppress(KafkaException, KeyError):
+            found = self.deployment.admin.list_topics(topic, 5).topics[topic]
+            return max(found.partitions[partition].leader, 0)
 
     def _are_in_sync(self):
         with suppress(KafkaException):
@@ -275,6 +297,10 @@ class Storm:
             topic = deployment.labels if is_label else deployment.predictions
             deployment.producer.produce(topic, value, b"any", partition)
         assert deployment.producer.flush(600) == 0
+
+
+def _say(progress):
+    print(time.strftime("%H:%M:%S"), progress, flush=True)
 
 
 def _met_newer_state(replica):
@@ -331,6 +357,7 @@ def verify(deployment):
             results = engine.process(fields_of(journal))
             rejected = len(results.rejected)
         shared.update(_unnumbered(encode_alarms(results.alarms)))
+        counts["pools' alarms"] = shared.total()
         predictions, outcomes = results.predictions_table(), results.outcomes_table()
         expected.append(
             {
@@ -442,6 +469,8 @@ def weather(
         counts["failed sessions"] = sum(len(each.logged("afresh")) for each in deployment.replicas)
         if storm.pauses:
             counts["seconds without output after each killed broker"] = storm.pauses
+        _say(f"Every record matches. {dict(storm.done)} {dict(counts)}")
+        assert not storm.misbehaved, f"replicas hung or exited: {storm.misbehaved}"
         return storm.done, counts
 
 
@@ -461,6 +490,7 @@ if __name__ == "__main__":
         "--upgrade-from", type=Path, help="a folder with an earlier release; it sets the faults"
     )
     options, scratch = vars(parser.parse_args()), tempfile.mkdtemp(prefix="stream-cp-faults-")
+    preload("tests.kafka.compiled")
     print(f"Logs and data are in {scratch}", flush=True)
     with (Brokers if options.pop("three_brokers") else Broker)(scratch) as local:
-        print("Every record matches.", *map(dict, faults.weather(local, scratch, **options)))
+        faults.weather(local, scratch, **options)
