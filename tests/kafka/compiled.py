@@ -2,8 +2,7 @@
 
 import gc
 
-import stream_cp_connectors.kafka.clients.kafka_python
-import tests.kafka.faults  # noqa: F401
+import stream_cp_connectors.kafka.clients.kafka_python  # noqa: F401
 from stream_cp_connectors.kafka.service import _compile
 from stream_cp_connectors.settings import load_settings
 

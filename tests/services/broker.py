@@ -33,7 +33,6 @@ listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,
 controller.listener.names=CONTROLLER
 controller.quorum.voters={voters}
 auto.create.topics.enable=false
-group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
 group.max.session.timeout.ms=600000
 default.replication.factor={replicas}
@@ -43,10 +42,7 @@ offsets.topic.replication.factor={replicas}
 transaction.state.log.num.partitions=1
 transaction.state.log.replication.factor={replicas}
 transaction.state.log.min.isr={in_sync}
-transaction.abort.timed.out.transaction.cleanup.interval.ms=500
 log.cleaner.dedupe.buffer.size=4000000
-broker.session.timeout.ms=3000
-broker.heartbeat.interval.ms=500
 num.network.threads=1
 num.io.threads=2
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
@@ -66,6 +62,12 @@ listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\\
 listener.name.sasl_ssl.oauthbearer.sasl.jaas.config=\\
   org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required \\
   unsecuredLoginStringClaim_sub="admin";
+"""
+SHORT_WAITS = """
+group.initial.rebalance.delay.ms=0
+transaction.abort.timed.out.transaction.cleanup.interval.ms=500
+broker.session.timeout.ms=3000
+broker.heartbeat.interval.ms=500
 """
 
 
@@ -125,12 +127,12 @@ class Broker:
             chain = b"".join(pem.bytes() for pem in issued.cert_chain_pems)
             (self.folder / f"{name}.pem").write_bytes(_pkcs8(issued.private_key_pem) + chain)
 
-    def format(self, nodes, cluster_id):
+    def format(self, nodes, cluster_id, waits=SHORT_WAITS):
         self._write_certificates()
         voters = (f"{at}@{each.addresses['CONTROLLER']}" for at, each in enumerate(nodes, 1))
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         self._properties.write_text(
-            PROPERTIES.format(
+            (PROPERTIES + waits).format(
                 folder=self.folder,
                 listeners=listeners,
                 node=nodes.index(self) + 1,
@@ -152,7 +154,8 @@ class Broker:
 class Brokers:
     """Three nodes, each a broker and a controller. Topics have three copies, and need two."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, waits=SHORT_WAITS):
+        self._waits = waits
         self.nodes = {number: Broker(Path(folder) / f"node-{number}") for number in (1, 2, 3)}
         self.address = ",".join(node.address for node in self.nodes.values())
 
@@ -160,7 +163,7 @@ class Brokers:
         nodes, cluster_id = list(self.nodes.values()), _new_cluster_id()
         for node in nodes:
             node.folder.mkdir()
-            node.format(nodes, cluster_id)
+            node.format(nodes, cluster_id, self._waits)
         for node in nodes:  # none is ready before there is a quorum
             node.launch()
         try:
