@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from deploy.grafana.generate import render
-from stream_cp_connectors.kafka.memory import engine_config, replica_bytes
+from stream_cp_connectors.kafka import memory
 from stream_cp_connectors.settings import load_settings
 from tests.services.prometheus import DEPLOY, need
 
@@ -55,13 +55,15 @@ def test_the_example_configs_load(folder):
     assert settings.kafka.bootstrap_servers == "kafka:9092"
 
 
-def test_a_pod_can_hold_every_partition_at_the_memory_limit():
+def test_a_pod_can_hold_every_partition_at_the_memory_limit(monkeypatch):
     settings = load_settings(DEPLOY / "kubernetes/config.toml", None)
     pod = yaml.safe_load((DEPLOY / "kubernetes/deployment.yaml").read_text())["spec"]["template"]
     limit = int(pod["spec"]["containers"][0]["resources"]["limits"]["memory"].removesuffix("Gi"))
+    monkeypatch.setattr(memory, "container_bytes", lambda: limit * 2**30)
     for partitions in (1, 3, 48):
-        engines = partitions * engine_config(settings, partitions).limits.memory_bytes
-        assert replica_bytes(engines) <= limit * 2**30
+        share = memory.Target(settings.engine, partitions).engine_config().limits.memory_bytes
+        assert share == 2**30 // partitions
+        assert memory.replica_bytes(partitions * share) <= limit * 2**30
 
 
 def test_compose_mounts_files_that_exist_and_publishes_on_loopback_only():

@@ -20,7 +20,7 @@ from threading import Semaphore
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaException, Producer, TopicPartition
 
 from stream_cp.engine import Engine
 from stream_cp.tables.joining import combine
@@ -104,13 +104,13 @@ class Storm:
         self.alive, self.done, self.pauses = [], Counter(), []
         self.most_copies, self.misbehaved = 2, []
 
-    def run(self, faults, events, seed):
+    def run(self, faults, events, seed, brokers_only):
         """Each fault strikes at a random moment of a burst of traffic."""
         is_cluster = isinstance(self.deployment.broker, Brokers)
         of_brokers = cycle(CLUSTER_FAULTS if is_cluster else ["restart_broker"])
         of_replicas = cycle(REPLICA_FAULTS)
         plan = [
-            next(of_brokers if number % BROKER_FAULT_EVERY == 5 else of_replicas)
+            next(of_brokers if brokers_only or number % BROKER_FAULT_EVERY == 5 else of_replicas)
             for number in range(faults)
         ]
         self.rng.shuffle(plan)
@@ -248,7 +248,7 @@ class Storm:
         self._await_ready()
         eventually(self._are_in_sync, "all three copies of each partition")
         leader = eventually(lambda: self._leader_of(topic, partition), "a leader")
-        consumer, node = deployment.consumer(), deployment.broker.nodes[leader]
+        node = deployment.broker.nodes[leader]
         places = [TopicPartition(deployment.predictions, each) for each in range(PARTITIONS)]
         node.stop(signal.SIGKILL)
         killed, sent = time.monotonic(), {}
@@ -256,9 +256,14 @@ class Storm:
         def note(_, message):
             sent[message.partition()] = message.offset()
 
+        eventually(lambda: self._leads_nothing(leader), "new leaders")
+        moved = time.monotonic() - killed
+        # New clients, so that their own search for the leaders does not count.
+        prober = Producer(deployment.connection | {"enable.idempotence": True})
+        consumer = deployment.consumer()
         for each in range(PARTITIONS):
-            deployment.producer.produce(deployment.predictions, b"probe", b"any", each, note)
-        eventually(lambda: deployment.producer.poll(0) >= 0 and len(sent) == PARTITIONS)
+            prober.produce(deployment.predictions, b"probe", b"any", each, note)
+        eventually(lambda: prober.poll(0) >= 0 and len(sent) == PARTITIONS)
         self.done["probes"] += PARTITIONS
 
         def resumed():
@@ -266,8 +271,8 @@ class Storm:
                 return all(at.offset > sent[at.partition] for at in consumer.committed(places, 1))
 
         eventually(resumed, f"output to resume: see {deployment.folder}")
-        self.pauses.append(round(time.monotonic() - killed, 1))
-        _say(f"output resumed after {self.pauses[-1]} s")
+        self.pauses.append((round(moved, 1), round(time.monotonic() - killed, 1)))
+        _say("leaders moved after {} s, and output resumed after {} s".format(*self.pauses[-1]))
         consumer.close()
         node.start()
 
@@ -276,10 +281,16 @@ class Storm:
             found = self.deployment.admin.list_topics(topic, 5).topics[topic]
             return max(found.partitions[partition].leader, 0)
 
+    def _leads_nothing(self, node):
+        return self._holds_everywhere(lambda partition: partition.leader not in (node, -1))
+
     def _are_in_sync(self):
+        return self._holds_everywhere(lambda partition: len(partition.isrs) == 3)
+
+    def _holds_everywhere(self, condition):
         with suppress(KafkaException):
-            topics = self.deployment.admin.list_topics(timeout=5).topics.values()
-            return all(len(at.isrs) == 3 for each in topics for at in each.partitions.values())
+            topics = self.deployment.admin.list_topics(timeout=1).topics.values()
+            return all(condition(at) for each in topics for at in each.partitions.values())
 
     def _victim(self):
         return self.alive.pop(self.rng.randrange(len(self.alive)))
@@ -450,10 +461,19 @@ def _check_merged(journal, predictions, labels):
 
 
 def weather(
-    broker, folder, *, faults, events, seed, two_topics=False, repartition=False, upgrade_from=None
+    broker,
+    folder,
+    *,
+    faults,
+    events,
+    seed,
+    two_topics=False,
+    repartition=False,
+    upgrade_from=None,
+    failovers=False,
 ):
     """One whole run. Gives how often each fault struck, and how many records were compared."""
-    overrides = [f"kafka.session_timeout_ms={SESSION_SECONDS * 1000}"]
+    overrides = [f"kafka.session_timeout_ms={SESSION_SECONDS * 1000}"] * (not failovers)
     overrides += ["kafka.repartition=true"] * repartition
     with Deployment(broker, folder, *overrides) as deployment:
         deployment.create_inputs(PARTITIONS, PARTITIONS if two_topics else None)
@@ -462,13 +482,16 @@ def weather(
             storm.upgrade(upgrade_from, events, seed)
             counts = verify_upgrade(deployment)
         else:
-            storm.run(faults, events, seed)
+            storm.run(faults, events, seed, failovers)
             counts = verify(deployment)
             assert counts["events"] == events + storm.done.pop("probes", 0)
         counts["restores"] = sum(len(each.logged("restored")) for each in deployment.replicas)
+        counts["commits tried again"] = sum(
+            len(each.logged("new producer")) for each in deployment.replicas
+        )
         counts["failed sessions"] = sum(len(each.logged("afresh")) for each in deployment.replicas)
         if storm.pauses:
-            counts["seconds without output after each killed broker"] = storm.pauses
+            counts["seconds until leaders moved, and until output resumed"] = storm.pauses
         _say(f"Every record matches. {dict(storm.done)} {dict(counts)}")
         assert not storm.misbehaved, f"replicas hung or exited: {storm.misbehaved}"
         return storm.done, counts
@@ -489,8 +512,12 @@ if __name__ == "__main__":
     parser.add_argument(
         "--upgrade-from", type=Path, help="a folder with an earlier release; it sets the faults"
     )
+    parser.add_argument(
+        "--failovers", action="store_true", help="only kill one of three brokers; default timeouts"
+    )
     options, scratch = vars(parser.parse_args()), tempfile.mkdtemp(prefix="stream-cp-faults-")
-    preload("tests.kafka.compiled")
+    preload("tests.kafka.compiled", "tests.kafka.deployment", "tests.services.broker")
     print(f"Logs and data are in {scratch}", flush=True)
-    with (Brokers if options.pop("three_brokers") else Broker)(scratch) as local:
+    brokers = Brokers if options.pop("three_brokers") else Broker
+    with Brokers(scratch, waits="") if options["failovers"] else brokers(scratch) as local:
         faults.weather(local, scratch, **options)

@@ -112,10 +112,7 @@ def test_the_service_goes_on_from_a_file_with_each_key_on_its_own_partition(
     assert [each["partition"] for each in streams] == [
         partition_of(k, 3) for k in KEYS for _ in "12"
     ]
-    assert (
-        deployment.command("check", overrides=["limits.memory=30MiB", "kafka.share_memory=true"])
-        == 0
-    )
+    assert deployment.command("check", overrides=["limits.memory=30MiB"]) == 0
     assert "needs 1 MiB, and limits.memory gives it 10 MiB" in capsys.readouterr().out
 
     deployment.start()

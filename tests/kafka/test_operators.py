@@ -1,14 +1,19 @@
 """Ordinary accidents, and clusters that are not set up as ours is."""
 
+import shutil
 import signal
+import subprocess
+import sys
 import time
 
+import psutil
 import pytest
+from confluent_kafka.admin import NewPartitions
 
 from stream_cp_connectors.kafka.clients import connect
 from stream_cp_connectors.kafka.errors import KafkaRefusal
 from stream_cp_connectors.kafka.topics import prepare
-from tests.kafka.deployment import Deployment, eventually
+from tests.kafka.deployment import PATIENCE, Deployment, eventually
 from tests.kafka.events import pairs
 from tests.kafka.test_security import allow, sasl
 
@@ -140,6 +145,77 @@ def test_a_replica_that_never_restores_reports_the_waiting_input_and_can_be_ende
     twice.signal(signal.SIGINT)
     assert late.exit_status() == 128 + signal.SIGTERM
     assert twice.exit_status() > 128
+
+
+AS_PROCESS_1 = ["unshare", "--pid", "--fork", "--kill-child"]
+STUCK_SERVICE = """
+import os, sys, time, types
+from stream_cp_connectors.cli import main
+from stream_cp_connectors.kafka import stopping
+
+def serve(*_):
+    print(os.getpid(), flush=True)
+    time.sleep(3600)
+
+stopping.STOP_SECONDS = float(sys.argv.pop())
+sys.modules["stream_cp_connectors.kafka.service"] = types.SimpleNamespace(serve=serve)
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("deadline", "signals"), [(0.1, [signal.SIGTERM]), (3600, [signal.SIGTERM, signal.SIGINT])]
+)
+def test_the_deadline_and_a_second_signal_end_process_1(deadline, signals):
+    if not shutil.which("unshare") or subprocess.call([*AS_PROCESS_1, "true"]):
+        pytest.skip("this user cannot make a namespace of process ids")
+    command = [*AS_PROCESS_1, sys.executable, "-c", STUCK_SERVICE, "run", str(deadline)]
+    with psutil.Popen(command, stdout=subprocess.PIPE) as outer:
+        try:
+            assert outer.stdout.readline() == b"1\n"
+            for number in signals:
+                outer.children()[0].send_signal(number)
+            assert outer.wait(PATIENCE) - 128 in signals
+        finally:
+            if outer.poll() is None:
+                outer.kill()
+
+
+def test_a_wrong_clock_is_logged(deployment):
+    now, year = 1.7e9, 3e7
+    events = [
+        {"key": key, "prediction": 0, "timestamp": now + number + year * (key == "wrong")}
+        for number, key in enumerate([*"abcd" * 5, *["wrong"] * 8, *"abcd" * 5])
+    ]
+    deployment.create_inputs().send(events)
+    replica = deployment.start()
+    [line] = eventually(lambda: replica.logged("clock is wrong"))
+    assert (line["partition"], line["leaps"]) == (0, 1)
+
+
+@pytest.mark.parametrize("large", [0, 2**30], ids=["large", "small"])
+def test_added_partitions_take_no_state_from_a_container_at_its_limit(deployment, tmp_path, large):
+    (limit := tmp_path / "memory.max").write_text(str(32 * 2**20))  # 4 MiB for the engines
+    patches = {"memory.CONTAINER_LIMITS": [limit], "watchdog.METADATA_AGE_MS": 100}
+    patches["state_log.LARGE_BYTES"] = large
+    deployment.create_inputs(2)
+    deployment.send(event for key in range(1000) for event in pairs(6, 6 * key, key=key))
+    deployment.send(pairs(6), partition=1)
+    first = deployment.start(patches=patches)
+    deployment.await_caught_up()
+    keys = eventually(lambda: first.metric("stream_cp_keys"))
+    first.stop()
+    assert 100 < keys < 1000
+
+    [added] = deployment.admin.create_partitions(
+        [NewPartitions(deployment.predictions, 4)]
+    ).values()
+    added.result()
+    eventually(lambda: deployment.partitions(deployment.predictions) == 4)
+    second = deployment.start(patches=patches).await_ready()
+    assert eventually(lambda: second.metric("stream_cp_keys") >= keys)
+    [warning] = second.logged("does not fit")
+    assert "partition 0 does not fit its 1 MiB of limits.memory, and keeps 2" in warning["message"]
 
 
 def test_a_state_topic_that_cannot_be_pruned_is_reported(deployment, broker):

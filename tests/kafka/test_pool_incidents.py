@@ -9,7 +9,7 @@ from stream_cp.config import parse_config
 from stream_cp_connectors.kafka import frames
 from stream_cp_connectors.kafka.clients import connect
 from stream_cp_connectors.kafka.clients.interface import Messages, Place
-from stream_cp_connectors.kafka.pool_incidents import Report
+from stream_cp_connectors.kafka.pool_incidents import Report, in_order
 from stream_cp_connectors.kafka.shard import Shard
 from tests.kafka.deployment import eventually
 from tests.kafka.test_recovery import rebuild
@@ -47,6 +47,15 @@ def test_partitions_share_an_incident_until_the_last_has_ended_and_across_a_cras
     assert (output, number, end["alarms"], end["severity"]) == ("incidents", 1, 3, "critical")
     later = published(shard, report(1, "alarms"), report(1, "alarms", pool="other"))
     assert [number for _, number, _ in later] == [2, 1]
+
+
+def test_an_end_is_reported_before_the_next_incident_of_its_batch():
+    def of(output, pool, incident):
+        return Report(0, output, {"scope": "pool", "pool": pool, "incident": incident})
+
+    first, other, second = of("alarms", "a", 1), of("alarms", "b", 5), of("alarms", "a", 2)
+    end, last_end = of("incidents", "a", 1), of("incidents", "a", 2)
+    assert in_order([first, other, second, end, last_end]) == [first, other, end, second, last_end]
 
 
 @pytest.mark.xdist_group("broker")

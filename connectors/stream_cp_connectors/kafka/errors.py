@@ -7,6 +7,10 @@ class KafkaFailure(Failure):
     """The cluster did not do what was asked. Starting afresh may succeed."""
 
 
+class NoAnswer(KafkaFailure):
+    """A call was given up on. It may yet take effect."""
+
+
 class KafkaRefusal(KafkaFailure):
     """The cluster turned down our credentials or request, and would do so again."""
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from stream_cp_connectors.kafka import frames
 from stream_cp_connectors.kafka.clients.interface import Cluster, Place, Reader
+from stream_cp_connectors.kafka.memory import Target
 from stream_cp_connectors.kafka.recovery import Recovery
 from stream_cp_connectors.kafka.shard import Reset, Shard
-from stream_cp_connectors.kafka.state_log import Target
 from stream_cp_connectors.kafka.topics import Topology, plan
 from stream_cp_connectors.settings.kafka import KafkaSettings
 

@@ -1,13 +1,14 @@
 """How much memory the engines may take, and whether the replica has that much."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from stream_cp.config import Config
 from stream_cp.errors import ConfigError
-from stream_cp_connectors.settings import Settings
 
 MIB = 2**20
 IDLE_BYTES = 512 * MIB  # a replica with no state, with its batches and its clients' buffers
@@ -15,14 +16,49 @@ PEAK_SHARE = 1.5  # of the engines' own count, through snapshots, restores and a
 CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
-def engine_config(settings: Settings, partitions: int) -> Config:
-    """The config of each of so many engines."""
-    config = settings.engine
-    if not settings.kafka.share_memory:
-        return config
-    if (share := config.limits.memory_bytes // partitions) < MIB:
-        raise ConfigError(f"limits.memory leaves each of {partitions} partitions under 1MiB")
-    return replace(config, limits=replace(config.limits, memory=share))
+class Target(NamedTuple):
+    """What the engines are to run under. They share `limits.memory`, since one replica may get all.
+
+    `needed` is the `memory_needed` of the one engine that is about to be loaded, if that is known.
+    """
+
+    config: Config
+    partitions: int
+    needed: float = math.inf
+
+    @property
+    def share(self) -> int:
+        if (share := service_bytes(self.config) // self.partitions) < MIB:
+            raise ConfigError(
+                f"limits.memory leaves each of {self.partitions} partitions under 1MiB"
+            )
+        return share
+
+    def engine_config(self, stored: Config | None = None) -> Config:
+        """For a new engine, or for one that ran under `stored`.
+
+        Added partitions shrink each share. An engine that no longer fits its own keeps several.
+        """
+        had = min(stored.limits.memory_bytes, service_bytes(self.config)) if stored else 0
+        shares = math.ceil(min(self.needed, had) / self.share)
+        memory = max(self.share, min(had, shares * self.share))
+        return replace(self.config, limits=replace(self.config.limits, memory=memory))
+
+
+def service_bytes(config: Config) -> int:
+    """`limits.memory`. If that is left at its default, no more than the container can hold."""
+    limits, container = config.limits, container_bytes()
+    if container is None or limits.memory != type(limits)().memory:
+        return limits.memory_bytes
+    room = max(int((container - IDLE_BYTES) / PEAK_SHARE), container // 8)
+    return min(limits.memory_bytes, room)
+
+
+def container_bytes() -> int | None:
+    for path in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            return int(Path(path).read_text())
+    return None
 
 
 def replica_bytes(engine_bytes: int) -> int:
@@ -30,18 +66,15 @@ def replica_bytes(engine_bytes: int) -> int:
     return IDLE_BYTES + int(PEAK_SHARE * engine_bytes)
 
 
-def container_warning(settings: Settings, partitions: int) -> str | None:
+def container_warning(config: Config) -> str | None:
     """If the limits allow more than this container does, a sentence that says so."""
-    most = replica_bytes(partitions * engine_config(settings, partitions).limits.memory_bytes)
-    for path in CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            if (limit := int(Path(path).read_text())) < most:
-                return (
-                    f"this container may use {in_mib(limit)}, but with all {partitions} partitions "
-                    f"limits.memory lets a replica reach {in_mib(most)}: lower it, or see "
-                    "kafka.share_memory"
-                )
-    return None
+    most, container = replica_bytes(service_bytes(config)), container_bytes()
+    if container is None or most <= container:
+        return None
+    return (
+        f"this container may use {in_mib(container)}, but limits.memory lets a replica that holds "
+        f"every partition reach {in_mib(most)}"
+    )
 
 
 def in_mib(size: int) -> str:

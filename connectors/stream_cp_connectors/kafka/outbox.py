@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from stream_cp.drift.alarm import Alarm, IncidentEnd
 from stream_cp.engine import Rejection, Results
 from stream_cp.tables.joining import column
 from stream_cp_connectors.codec.records import encode_table
@@ -18,15 +19,14 @@ from stream_cp_connectors.kafka.clients.interface import (
     Checkpoint,
     Cluster,
     Place,
-    Writer,
 )
-from stream_cp_connectors.kafka.clients.patience import within
 from stream_cp_connectors.kafka.errors import KafkaFailure
 from stream_cp_connectors.kafka.events import COPY, rejected_records, texts
-from stream_cp_connectors.kafka.pool_incidents import HOME, Report, is_shared
+from stream_cp_connectors.kafka.pool_incidents import HOME, Report, in_order, is_shared
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.kafka.snapshots import SnapshotRecords
 from stream_cp_connectors.kafka.topics import Topology
+from stream_cp_connectors.kafka.transactions import Records, Transactions
 from stream_cp_connectors.prometheus.service import ServiceMetrics
 
 SLICES_A_COMMIT = 8  # a large snapshot rides along with many transactions, and stalls none
@@ -44,13 +44,17 @@ class Outbox:
     """Holds everything until `commit`, so a transaction is open only while it is being written."""
 
     def __init__(
-        self, cluster: Cluster, writer: Writer, topology: Topology, metrics: ServiceMetrics
+        self,
+        cluster: Cluster,
+        transactions: Transactions,
+        topology: Topology,
+        metrics: ServiceMetrics,
     ) -> None:
-        self._cluster, self._writer, self._topology = cluster, writer, topology
+        self._cluster, self._transactions, self._topology = cluster, transactions, topology
         self._metrics = metrics
         self._slice_bytes = frames.slice_bytes(topology.record_bytes("state"))
         self._slices_a_commit = SLICES_A_COMMIT * frames.SLICE_BYTES // self._slice_bytes
-        self._messages: list[tuple[Place, Sequence[bytes], list[bytes] | None]] = []
+        self._records: list[Records] = []
         self.snapshots: dict[Shard, UnsentSnapshot] = {}
         self._replaced: dict[Place, int] = {}  # by snapshots, and not yet deleted
         self._prune_due = 0.0
@@ -59,7 +63,7 @@ class Outbox:
         self, topic: str, shard: int, values: Sequence[bytes], keys: list[bytes] | None = None
     ) -> None:
         if values:
-            self._messages.append((self._topology.place(topic, shard), values, keys))
+            self._records.append(Records(self._topology.place(topic, shard), values, keys))
 
     def add_results(self, shard: int, events: pa.Table, results: Results) -> None:
         tables = {"predictions": results.predictions_table(), "outcomes": results.outcomes_table()}
@@ -73,26 +77,24 @@ class Outbox:
                 table, records = table.filter(fits), list(compress(records, fits))
             keys = texts(table, "key").cast(pa.binary()).to_numpy(False).tolist()
             self.add(topic, shard, records, keys)
-        self.add_alarms(shard, results.alarms)
-        self.add_alarms(shard, results.ended, "incidents")
+        self.add_alarms(shard, results.alarms, results.ended)
         copies = column(events, COPY)
         rejected = [(row, why) for row, why in results.rejected if not copies[row].as_py()]
         self._reject(shard, events, rejected)
 
     def add_alarms(
-        self, shard: int, alarms: Sequence[msgspec.Struct], output: str = "alarms"
+        self, shard: int, alarms: Sequence[Alarm], ends: Sequence[IncidentEnd] = ()
     ) -> None:
-        """Or the ends of incidents. Those of a pool go to be merged with other partitions'."""
-        for record in map(msgspec.to_builtins, alarms):
-            report = Report(shard, output, record)
-            if is_shared(record):
-                self.add(
-                    "commands",
-                    HOME,
-                    [frames.pack(frames.Kind.REPORT, msgspec.msgpack.encode(report))],
-                )
-            else:
-                self.publish(report)
+        """And the ends of incidents. Those of a pool go to be merged with other partitions'."""
+        shared = []
+        for output, records in (("alarms", alarms), ("incidents", ends)):
+            for record in map(msgspec.to_builtins, records):
+                if is_shared(record):
+                    shared.append(Report(shard, output, record))
+                else:
+                    self.publish(Report(shard, output, record))
+        encoded = map(msgspec.msgpack.encode, in_order(shared))
+        self.add("commands", HOME, [frames.pack(frames.Kind.REPORT, each) for each in encoded])
 
     def publish(self, report: Report) -> None:
         partition, output, record = msgspec.structs.astuple(report)
@@ -125,8 +127,8 @@ class Outbox:
                 self.add("state", shard.partition, records)
                 checkpoints |= shard.checkpoints(self._topology.inputs(shard.partition))
         if checkpoints:
-            timeout = self._topology.kafka.session_timeout_ms / 1000  # the transaction's own
-            within(timeout, "commit", lambda: self._write(checkpoints, assignment))
+            self._transactions.commit(self._records, checkpoints, assignment)
+            self._records = []
         for shard in [shard for shard, each in self.snapshots.items() if each.records.is_done]:
             snapshot = self.snapshots.pop(shard)
             shard.snapshot_bytes, shard.is_saved = snapshot.records.size, True
@@ -140,13 +142,6 @@ class Outbox:
     def _reject(self, shard: int, events: pa.Table, rejected: list[tuple[int, Rejection]]) -> None:
         records = rejected_records(events, rejected, self._record_bytes("rejected"))
         self.add("rejected", shard, records)
-
-    def _write(self, checkpoints: dict[Place, Checkpoint], assignment: Assignment) -> None:
-        messages, self._messages = self._messages, []
-        self._writer.begin()
-        for message in messages:
-            self._writer.send(*message)
-        self._writer.commit(checkpoints, assignment)
 
     def _prune(self) -> None:
         if not self._replaced or time.monotonic() < self._prune_due:

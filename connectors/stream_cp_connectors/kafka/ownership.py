@@ -3,19 +3,20 @@
 Shards are restored in threads, so that those in hand go on working.
 """
 
+import math
 import time
 from contextlib import ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
+from stream_cp.config import Config
 from stream_cp.errors import ConfigError
 from stream_cp_connectors.kafka import logs, state_log
 from stream_cp_connectors.kafka.clients import connect
 from stream_cp_connectors.kafka.clients.interface import Reader
-from stream_cp_connectors.kafka.memory import engine_config
+from stream_cp_connectors.kafka.memory import Target, in_mib
 from stream_cp_connectors.kafka.recovery import Recovery
 from stream_cp_connectors.kafka.shard import Shard, committed_sequence
-from stream_cp_connectors.kafka.state_log import Target
 from stream_cp_connectors.kafka.topics import Topology
 from stream_cp_connectors.prometheus.service import ServiceMetrics
 from stream_cp_connectors.settings import Settings
@@ -25,13 +26,21 @@ CANCEL_SECONDS = 5
 
 
 class Restores:
-    """The restores of one assignment. `done` gets each shard, or what went wrong."""
+    """The restores of one assignment. `done` gets each shard, or what went wrong.
+
+    `needs` has the memory that partitions are known to need.
+    """
 
     def __init__(
-        self, settings: Settings, topology: Topology, metrics: ServiceMetrics, partitions: list[int]
+        self,
+        settings: Settings,
+        topology: Topology,
+        metrics: ServiceMetrics,
+        partitions: list[int],
+        needs: dict[int, int],
     ) -> None:
         self._settings, self._topology, self._metrics = settings, topology, metrics
-        self._target = target_of(settings, topology)
+        self._target, self._needs = Target(settings.engine, topology.shards), needs
         self.left = len(partitions)
         self.done: SimpleQueue[Shard | BaseException] = SimpleQueue()
         self._waiting: SimpleQueue[int] = SimpleQueue()
@@ -58,20 +67,24 @@ class Restores:
                 while not self._cancelled.is_set():
                     partition = self._waiting.get_nowait()
                     recovery = Recovery(cluster, reader, self._topology, partition, self._cancelled)
-                    self.done.put(self._adopt(recovery.run(self._target)))
+                    target = self._target._replace(needed=self._needs.pop(partition, math.inf))
+                    self.done.put(self._adopt(recovery.run(target)))
         except BaseException as error:
             self.done.put(error)
 
     def _adopt(self, shard: Shard) -> Shard:
         was_stored = bool(shard.sequence)
         is_large = shard.snapshot_bytes > state_log.LARGE_BYTES
-        if is_large and (shard.engine.config, shard.engine.partitions) != self._target:
+        if is_large and not shard.runs_under(*_wanted(shard, self._target)):
             _check_ours(shard, self._topology)
+            self._needs[shard.partition] = shard.engine.memory_needed()
             shard.is_saved, shard.is_provisional = False, True
             logs.info("saving the state, to load it under new settings", partition=shard.partition)
             return shard
         if fit(shard, self._settings, self._topology) and was_stored:
             logs.info("carried the state over to new settings", partition=shard.partition)
+        if excess := over_its_share(shard, self._target):
+            logs.warning(excess)
         if lost := shard.replayed.turned_away:
             message = "this release turned away predictions in the journal: their labels are lost"
             logs.warning(message, partition=shard.partition, predictions=lost)
@@ -96,6 +109,7 @@ class Ownership:
         self.shards: dict[int, Shard] = {}
         self._parked: dict[int, Shard] = {}
         self._restores: Restores | None = None
+        self._needs: dict[int, int] = {}
 
     @property
     def is_restoring(self) -> bool:
@@ -129,7 +143,9 @@ class Ownership:
         }
         self._parked = {}
         missing = [partition for partition in partitions if partition not in self.shards]
-        self._restores = Restores(self._settings, self._topology, self._metrics, missing)
+        self._restores = Restores(
+            self._settings, self._topology, self._metrics, missing, self._needs
+        )
         return list(self.shards.values())
 
     def take_restored(self) -> list[Shard]:
@@ -148,14 +164,28 @@ class Ownership:
         return committed_sequence(checkpoints) == shard.sequence
 
 
-def target_of(settings: Settings, topology: Topology) -> Target:
-    return engine_config(settings, topology.shards), topology.shards
-
-
 def fit(shard: Shard, settings: Settings, topology: Topology) -> bool:
     """Bring a shard under these settings, unless they would corrupt it. False if it was already."""
     _check_ours(shard, topology)
-    return shard.configure(topology.kafka.group, *target_of(settings, topology))
+    target = Target(settings.engine, topology.shards)
+    return shard.configure(topology.kafka.group, *_wanted(shard, target))
+
+
+def over_its_share(shard: Shard, target: Target) -> str | None:
+    """If a shard has had to keep more than its share of `limits.memory`, a sentence on it."""
+    if (limit := shard.engine.config.limits.memory_bytes) <= target.share:
+        return None
+    return (
+        f"partition {shard.partition} does not fit its {in_mib(target.share)} of limits.memory, "
+        f"and keeps {in_mib(limit)}: the service may pass that limit, so raise it"
+    )
+
+
+def _wanted(shard: Shard, target: Target) -> tuple[Config, int]:
+    if not shard.group:
+        return target.engine_config(), target.partitions
+    target = target._replace(needed=shard.engine.memory_needed())
+    return target.engine_config(shard.engine.config), target.partitions
 
 
 def _check_ours(shard: Shard, topology: Topology) -> None:

@@ -44,6 +44,20 @@ def subject_of(record: Record) -> str:
     return msgspec.json.encode([record.get(field) for field in fields], order="sorted").decode()
 
 
+def in_order(reports: list[Report]) -> list[Report]:
+    """Given a batch's alarms and then its ends, put each end before its subject's next incident."""
+    ordered = [each for each in reports if each.output == "alarms"]
+    for end in reports[len(ordered) :]:
+        subject, number = subject_of(end.record), end.record["incident"]
+        later = (
+            at
+            for at, each in enumerate(ordered)
+            if each.record["incident"] > number and subject_of(each.record) == subject
+        )
+        ordered.insert(next(later, len(ordered)), end)
+    return ordered
+
+
 def merge(incidents: dict[str, PoolIncident], report: Report) -> Record | None:
     """Take a report into `incidents`. Gives the record to publish, if there is one."""
     record = report.record

@@ -12,7 +12,8 @@ from stream_cp_connectors.kafka import frames, logs
 from stream_cp_connectors.kafka.clients.interface import REQUEST_SECONDS, Cluster
 from stream_cp_connectors.kafka.errors import KafkaFailure
 from stream_cp_connectors.kafka.inspection import stored_shards
-from stream_cp_connectors.kafka.ownership import fit, target_of
+from stream_cp_connectors.kafka.memory import Target
+from stream_cp_connectors.kafka.ownership import fit
 from stream_cp_connectors.kafka.topics import Topology, plan
 from stream_cp_connectors.settings import Settings
 
@@ -25,7 +26,8 @@ def preflight(cluster: Cluster, settings: Settings) -> None:
     changes = any(existing.get(name, 0) < count for name, count in topology.counts.items())
     if changes or _has_older_format(cluster, topology, partitions):
         logs.info("checking the stored state before changing anything")
-        for shard in stored_shards(cluster, settings.kafka, target_of(settings, topology)):
+        target = Target(settings.engine, topology.shards)
+        for shard in stored_shards(cluster, settings.kafka, target):
             fit(shard, settings, topology)
             del shard  # or two would be held at once
 

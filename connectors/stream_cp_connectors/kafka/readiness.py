@@ -11,8 +11,8 @@ from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
 from stream_cp_connectors.kafka.events import MessageDecoder
 from stream_cp_connectors.kafka.history import History
 from stream_cp_connectors.kafka.inspection import stored_shards
-from stream_cp_connectors.kafka.memory import container_warning, in_mib, replica_bytes
-from stream_cp_connectors.kafka.ownership import fit
+from stream_cp_connectors.kafka.memory import Target, container_warning, in_mib, replica_bytes
+from stream_cp_connectors.kafka.ownership import fit, over_its_share
 from stream_cp_connectors.kafka.pairing import judge, sample
 from stream_cp_connectors.kafka.preflight import check_group
 from stream_cp_connectors.kafka.shard import Shard
@@ -53,7 +53,7 @@ def findings(cluster: Cluster, settings: Settings) -> Iterator[Finding]:
     if held:
         needs = in_mib(replica_bytes(held))
         yield Finding("ok", f"a replica that holds all of today's state needs {needs} of memory")
-    if warning := container_warning(settings, topology.shards):
+    if warning := container_warning(settings.engine):
         yield Finding("warning", warning)
 
 
@@ -83,7 +83,9 @@ def _check_state(shard: Shard, settings: Settings, topology: Topology) -> Iterat
     needed, limit = shard.engine.memory_needed(), shard.engine.config.limits.memory_bytes
     size = f"partition {shard.partition} needs {in_mib(needed)}"
     size += f", and limits.memory gives it {in_mib(limit)}"
-    if needed > limit:
+    if excess := over_its_share(shard, Target(settings.engine, topology.shards)):
+        yield Finding("warning", excess)
+    elif needed > limit:
         yield Finding("warning", f"{size}: new keys will be refused, and predictions sampled")
     else:
         yield Finding("ok", size)

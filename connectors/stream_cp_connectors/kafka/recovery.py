@@ -9,8 +9,9 @@ from threading import Event
 from stream_cp_connectors.kafka.clients.interface import Bounds, Cluster, Messages, Place, Reader
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal, StateError
 from stream_cp_connectors.kafka.format_1 import Since
+from stream_cp_connectors.kafka.memory import Target
 from stream_cp_connectors.kafka.shard import Shard, committed_sequence
-from stream_cp_connectors.kafka.state_log import StateLog, Target
+from stream_cp_connectors.kafka.state_log import StateLog
 from stream_cp_connectors.kafka.topics import Topology
 
 STATE_RECORDS, OUTPUT_RECORDS = 8, 5000  # at a time; a state record may be a megabyte

@@ -12,7 +12,6 @@ from stream_cp.errors import ConfigError
 from stream_cp_connectors.kafka import frames
 from stream_cp_connectors.kafka.clients.interface import Cluster, Writer
 from stream_cp_connectors.kafka.events import DEFAULT_KEY, MessageDecoder
-from stream_cp_connectors.kafka.memory import engine_config
 from stream_cp_connectors.kafka.outbox import SLICES_A_COMMIT
 from stream_cp_connectors.kafka.pairing import sample
 from stream_cp_connectors.kafka.repartition import partition_of
@@ -43,7 +42,7 @@ def seed(cluster: Cluster, settings: Settings, path: Path, partitioner: str | No
         )
     home_of = _find_partitioner(cluster, settings, topology, partitioner)
     with path.open("rb") as file:
-        engine = Engine.restore(file, engine_config(settings, topology.shards), topology.shards)
+        engine = Engine.restore(file, settings.engine, topology.shards)
     topology = prepare(cluster, settings)
     gap = frames.pack(frames.Kind.JOURNAL, msgspec.msgpack.encode(Entry([], [])), SEQUENCE)
     with closing(cluster.writer(None, topology.batch_bytes)) as writer:

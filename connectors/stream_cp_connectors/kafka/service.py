@@ -12,19 +12,21 @@ from stream_cp.engine import Engine
 from stream_cp_connectors.kafka import logs
 from stream_cp_connectors.kafka.backlog import watching_backlog
 from stream_cp_connectors.kafka.clients import connect
-from stream_cp_connectors.kafka.clients.interface import Cluster, Member, Reader, Writer
+from stream_cp_connectors.kafka.clients.interface import Cluster, Member, Reader
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
 from stream_cp_connectors.kafka.events import DEFAULT_KEY, MessageDecoder
 from stream_cp_connectors.kafka.history import History
-from stream_cp_connectors.kafka.memory import container_warning
+from stream_cp_connectors.kafka.memory import container_warning, in_mib, service_bytes
 from stream_cp_connectors.kafka.pairing import examine
 from stream_cp_connectors.kafka.preflight import preflight
 from stream_cp_connectors.kafka.session import Context, Session
 from stream_cp_connectors.kafka.topics import TopicMismatch, Topology, prepare
+from stream_cp_connectors.kafka.transactions import Transactions
 from stream_cp_connectors.prometheus.metrics import Metrics
 from stream_cp_connectors.settings import Settings
 
-Client = TypeVar("Client", bound=Cluster | Member | Reader | Writer)
+Closable = Cluster | Member | Reader | Transactions
+Client = TypeVar("Client", bound=Closable)
 
 RETRY_SECONDS = 1
 CLOSE_SECONDS = 5
@@ -43,9 +45,10 @@ def serve(settings: Settings, stopping: Event) -> None:
             preflight(cluster, settings)
             topology = prepare(cluster, settings)
             _check_pairing(cluster, topology, context.decoder)
-        if warning := container_warning(settings, topology.shards):
+        if warning := container_warning(settings.engine):
             logs.warning(warning)
-        logs.info("starting", metrics=url, group=settings.kafka.group, client=settings.kafka.client)
+        kafka, memory = settings.kafka, in_mib(service_bytes(settings.engine))
+        logs.info("starting", metrics=url, group=kafka.group, client=kafka.client, memory=memory)
         _compile(settings)
         gc.freeze()  # or each batch's many messages would have the collector walk every module
         # Kept across sessions, so that each aborts at once what the last one left open.
@@ -65,7 +68,7 @@ def serve(settings: Settings, stopping: Event) -> None:
 
 @contextmanager
 def _session(context: Context, transactional_id: str) -> Iterator[Session]:
-    clients: list[Cluster | Member | Reader | Writer] = []
+    clients: list[Closable] = []
 
     def opened(client: Client) -> Client:
         clients.append(client)
@@ -75,16 +78,17 @@ def _session(context: Context, transactional_id: str) -> Iterator[Session]:
         cluster = opened(connect(context.settings.kafka))
         topology = prepare(cluster, context.settings)
         topics = list(dict.fromkeys([topology.lead, *topology.kafka.user_topics]))
-        writer = opened(cluster.writer(transactional_id, topology.batch_bytes))
-        reader, member = opened(cluster.reader()), opened(cluster.member(topics))
-        yield Session(context, topology, cluster, member, reader, writer)
+        reader = opened(cluster.reader())
+        transactions = opened(Transactions(cluster, reader, topology, transactional_id))
+        member = opened(cluster.member(topics))
+        yield Session(context, topology, cluster, member, reader, transactions)
     finally:
         context.metrics.service.ready, context.metrics.service.lag = False, {}
         # After a failure a client may be waiting for a dead broker: it need not hold us up.
         _close(clients, CLOSE_SECONDS if context.stopping.is_set() else RETRY_SECONDS)
 
 
-def _close(clients: Sequence[Cluster | Member | Reader | Writer], seconds: float) -> None:
+def _close(clients: Sequence[Closable], seconds: float) -> None:
     threads = [Thread(target=client.close, daemon=True) for client in clients]
     for thread in threads:
         thread.start()

@@ -1,8 +1,8 @@
 """The service's loop, for as long as nothing fails.
 
 Each turn polls, processes and commits one transaction. The group is polled only between turns, so
-an ordinary rebalance aborts nothing. A session has no recovery code: on any failure it ends, its
-memory is dropped, and the next one restores from Kafka, exactly as after a crash.
+an ordinary rebalance aborts nothing. A commit that hangs is tried again. On any other failure the
+session ends, its memory is dropped, and the next one restores from Kafka, as after a crash.
 """
 
 import time
@@ -25,7 +25,6 @@ from stream_cp_connectors.kafka.clients.interface import (
     Messages,
     Place,
     Reader,
-    Writer,
 )
 from stream_cp_connectors.kafka.errors import KafkaFailure
 from stream_cp_connectors.kafka.events import COPY, MessageDecoder
@@ -36,6 +35,7 @@ from stream_cp_connectors.kafka.ownership import Ownership
 from stream_cp_connectors.kafka.pool_incidents import Report
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.kafka.topics import Topology
+from stream_cp_connectors.kafka.transactions import Transactions
 from stream_cp_connectors.kafka.watchdog import Watchdog
 from stream_cp_connectors.prometheus.metrics import Metrics
 from stream_cp_connectors.settings import Settings
@@ -63,7 +63,7 @@ class Session:
         cluster: Cluster,
         member: Member,
         reader: Reader,
-        writer: Writer,
+        transactions: Transactions,
     ) -> None:
         self._context, self._topology, self._member, self._reader = (
             context,
@@ -74,7 +74,7 @@ class Session:
         self._metrics = context.metrics.service
         self._owned = Ownership(context.settings, reader, topology, self._metrics)
         self._intake = Intake(cluster, reader, topology, context.decoder)
-        self._outbox = Outbox(cluster, writer, topology, self._metrics)
+        self._outbox = Outbox(cluster, transactions, topology, self._metrics)
         self._watchdog = Watchdog(cluster, topology, context.decoder, self._metrics)
         self._assignment: Assignment | None = None
         self._batch = 2000
@@ -104,7 +104,7 @@ class Session:
             self._leave_snapshots(self._assignment)
 
     def _check_joining(self) -> None:
-        """kafka-python can wait for minutes on a coordinator that has died."""
+        """A client can wait for minutes on a coordinator that has died."""
         seconds = max(3 * self._topology.kafka.session_timeout_ms / 1000, REQUEST_SECONDS)
         if time.monotonic() - self._assigned_at > seconds:
             raise KafkaFailure(f"cannot join the group: no answer in {seconds:g} s")
@@ -133,11 +133,11 @@ class Session:
         polled = self._poll()
         started = time.monotonic()
         self._obey(polled)
-        batches = [self._process(shard, events) for shard, events in self._events(polled)]
+        batches = [(shard, self._process(shard, each)) for shard, each in self._events(polled)]
         self._commit(assignment)
         self._size_batch(time.monotonic() - started)
-        for results in batches:
-            self._report(results)
+        for shard, results in batches:
+            self._report(shard, results)
         self._metrics.deletes.inc(self._intake.take_deletes())
         self._metrics.lag = self._intake.lag()
         self._watchdog.check_pairing(self._owned.shards.values())
@@ -215,9 +215,10 @@ class Session:
         elif share < 0.5:
             self._batch = min(self._batch * 2, MAX_BATCH)
 
-    def _report(self, results: Results) -> None:
+    def _report(self, shard: Shard, results: Results) -> None:
         self._context.metrics.record(results)
         _log_alarms(results.alarms)
+        self._watchdog.check_clock(shard, results)
 
     def _leave_snapshots(self, assignment: Assignment) -> None:
         """So the next owner, perhaps a newer release, has no journal to replay."""

@@ -88,9 +88,13 @@ class Shard:
         self.is_provisional = False  # it is only to be saved, and then restored under a new config
         self._unsealed = Entry([], [])
 
+    def runs_under(self, config: Config, partitions: int) -> bool:
+        wanted = config, partitions
+        return bool(self.group) and (self.engine.config, self.engine.partitions) == wanted
+
     def configure(self, group: str, config: Config, partitions: int) -> bool:
         """Start under these settings, or carry the state over to them. False if nothing changed."""
-        if self.group and (self.engine.config, self.engine.partitions) == (config, partitions):
+        if self.runs_under(config, partitions):
             return False
         self.do(Configure(group, msgspec.to_builtins(config), partitions))
         return True
@@ -209,5 +213,5 @@ class Shard:
 
 def committed_sequence(checkpoints: dict[Place, Checkpoint]) -> int:
     """How many journal entries the group's offsets say there have been."""
-    notes = (re.fullmatch(rf"{NOTE}(\d+)", checkpoint.note) for checkpoint in checkpoints.values())
+    notes = (re.match(rf"{NOTE}(\d+)\b", checkpoint.note) for checkpoint in checkpoints.values())
     return max((int(note[1]) for note in notes if note), default=0)

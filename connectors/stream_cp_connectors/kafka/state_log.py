@@ -10,7 +10,6 @@ from typing import NamedTuple
 import msgspec
 import pyarrow as pa
 
-from stream_cp.config import Config
 from stream_cp.engine import Engine
 from stream_cp.engine.storage.loading import Snapshot
 from stream_cp.errors import ConfigError, SnapshotError
@@ -19,12 +18,11 @@ from stream_cp_connectors.kafka.clients.interface import Messages, Place
 from stream_cp_connectors.kafka.errors import StateError
 from stream_cp_connectors.kafka.events import from_bytes
 from stream_cp_connectors.kafka.frames import Frame, Kind
+from stream_cp_connectors.kafka.memory import Target
 from stream_cp_connectors.kafka.shard import Entry, Process, Shard
 
 KEPT_BYTES = 4 * 2**20  # a log as small as this is read only once
 LARGE_BYTES = 64 * 2**20  # a state past this changes its config only as it streams in
-
-Target = tuple[Config, int]  # an engine's config, and the number of partitions
 
 
 class Span(NamedTuple):
@@ -114,9 +112,10 @@ class StateLog:
         header, file = (snapshots if span.version > 1 else format_1).open_snapshot(slices)
         snapshot = Snapshot.open(file)
         stored = snapshot.config, snapshot.partitions
-        shard.load(header, Engine.load(snapshot, *(target or stored)), span.sequence)
+        wanted = (target.engine_config(snapshot.config), target.partitions) if target else stored
+        shard.load(header, Engine.load(snapshot, *wanted), span.sequence)
         shard.snapshot_bytes = span.size
-        shard.is_saved = span.version > 1 and target in (None, stored)
+        shard.is_saved = span.version > 1 and wanted == stored
 
     def _replay_format_1(self, shard: Shard, outputs: format_1.Outputs) -> None:
         spans = [each for each in self._journal if each.version == 1]

@@ -1,8 +1,9 @@
-"""Notices, while the service runs, that the input topics have changed or do not fit together."""
+"""Notices that the input topics have changed, do not fit together, or have a wrong clock."""
 
 import time
 from collections.abc import Iterable
 
+from stream_cp.engine import Results
 from stream_cp_connectors.kafka import logs
 from stream_cp_connectors.kafka.clients.interface import METADATA_AGE_MS, Cluster
 from stream_cp_connectors.kafka.events import MessageDecoder
@@ -12,6 +13,7 @@ from stream_cp_connectors.kafka.topics import Topology
 from stream_cp_connectors.prometheus.service import ServiceMetrics
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 600
+CLOCK_PAUSE_SECONDS = 60  # a wrong clock can leap in every batch
 
 
 class Watchdog:
@@ -23,6 +25,7 @@ class Watchdog:
         self._counted = self._examined = time.monotonic()
         self._pause = FIRST_PAUSE_SECONDS
         self._unjoined = 0
+        self._clock_due: dict[int, float] = {}
 
     def topics_changed(self) -> bool:
         if time.monotonic() - self._counted < METADATA_AGE_MS / 1000:
@@ -35,6 +38,20 @@ class Watchdog:
                 logs.info("an input topic was deleted, or its partitions changed", topic=name)
                 return True
         return False
+
+    def check_clock(self, shard: Shard, results: Results) -> None:
+        leaps = results.counts["clock_leaps"]
+        if leaps and time.monotonic() > self._clock_due.get(shard.partition, 0):
+            self._clock_due[shard.partition] = time.monotonic() + CLOCK_PAUSE_SECONDS
+            logs.warning(
+                "event time leapt and came back, so some producer's clock is wrong",
+                partition=shard.partition,
+                leaps=leaps,
+                before_offsets={
+                    each.topic: shard.offsets[each]
+                    for each in self._topology.sources(shard.partition)
+                },
+            )
 
     def check_pairing(self, shards: Iterable[Shard]) -> None:
         """When labels find no prediction, look for why. Early ones are normal, so back off."""

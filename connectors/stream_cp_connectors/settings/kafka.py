@@ -79,12 +79,11 @@ class KafkaSettings(Struct, frozen=True, forbid_unknown_fields=True):
     client: Literal["confluent", "kafka-python"] = "confluent"
 
     repartition: bool = False
-    share_memory: bool = False
     change_stream: bool | None = None
     history_file: str | None = None
     forget_unknown_intervals: bool = False
     commit_interval_ms: Annotated[int, Meta(ge=1, le=1000)] = 100
-    session_timeout_ms: Annotated[int, Meta(ge=2000, le=900_000)] = 10_000
+    session_timeout_ms: Annotated[int, Meta(ge=2000, le=900_000)] = 15_000
     schema_registry: SchemaRegistry | None = None
 
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"

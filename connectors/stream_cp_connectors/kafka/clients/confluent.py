@@ -45,10 +45,12 @@ from stream_cp_connectors.kafka.clients.interface import (
 from stream_cp_connectors.kafka.clients.options import client_options
 from stream_cp_connectors.kafka.clients.patience import retried
 from stream_cp_connectors.kafka.clients.tokens import tokens_for
-from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
+from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal, NoAnswer
 from stream_cp_connectors.settings.kafka import KafkaSettings
 
 CONSUME_AT_ONCE = 500  # few enough to stay in the CPU's cache while each column is gathered
+# The client can go on waiting for a dead leader until its next routine look at the metadata.
+WATCHFUL = {"topic.metadata.refresh.interval.ms": 1000, "metadata.max.age.ms": 3 * METADATA_AGE_MS}
 NAMES = {
     "bootstrap_servers": "bootstrap.servers",
     "security_protocol": "security.protocol",
@@ -165,7 +167,7 @@ class ConfluentMember:
 class ConfluentReader:
     def __init__(self, settings: KafkaSettings, frugal: bool) -> None:
         ahead = {"queued.max.messages.kbytes": FRUGAL_BYTES // 1024} if frugal else {}
-        self._consumer = _open_consumer(settings, {"auto.offset.reset": "error", **ahead})
+        self._consumer = _open_consumer(settings, {"auto.offset.reset": "error"} | WATCHFUL | ahead)
         self._reads_headers = settings.schema_registry is not None
         self._starts: dict[Place, int] = {}
         self._readable_ends: dict[Place, int] = {}
@@ -272,10 +274,14 @@ def _runs(messages: list[Any]) -> Iterator[tuple[Place, list[Message]]]:
 
 class ConfluentWriter:
     def __init__(
-        self, settings: KafkaSettings, transactional_id: str | None, batch_bytes: int
+        self,
+        settings: KafkaSettings,
+        transactional_id: str | None,
+        batch_bytes: int,
+        seconds: float,
     ) -> None:
         self._undelivered: KafkaFailure | None = None
-        defaults = {
+        defaults = WATCHFUL | {
             "enable.idempotence": True,
             "message.max.bytes": LARGEST_MESSAGE,
             "batch.size": batch_bytes,
@@ -291,8 +297,13 @@ class ConfluentWriter:
             del defaults["message.timeout.ms"]  # it follows the transaction's
         self._producer = _open(Producer, settings, "producer", defaults)
         if transactional_id:
-            with _trying("start transactions"):
-                self._producer.init_transactions(REQUEST_SECONDS)
+            try:
+                self._producer.init_transactions(seconds)
+            except KafkaException as exception:
+                self.close()
+                error = exception.args[0]
+                failure = _failure(error, "start transactions")
+                raise NoAnswer(str(failure)) if error.retriable() else failure from None
 
     def begin(self) -> None:
         with _trying("begin a transaction"):
@@ -326,8 +337,8 @@ class ConfluentWriter:
             self._producer.commit_transaction(REQUEST_SECONDS)
 
     def close(self) -> None:
-        self._producer.purge(blocking=False)
-        del self._producer
+        if (producer := vars(self).pop("_producer", None)) is not None:
+            producer.purge(blocking=False)
 
     def _report(self, error: KafkaError | None, message: Message) -> None:
         if error and not self._undelivered:
@@ -355,9 +366,12 @@ class ConfluentCluster:
         return ConfluentReader(self._settings, frugal)
 
     def writer(
-        self, transactional_id: str | None = None, batch_bytes: int = BATCH_BYTES
+        self,
+        transactional_id: str | None = None,
+        batch_bytes: int = BATCH_BYTES,
+        seconds: float = REQUEST_SECONDS,
     ) -> ConfluentWriter:
-        return ConfluentWriter(self._settings, transactional_id, batch_bytes)
+        return ConfluentWriter(self._settings, transactional_id, batch_bytes, seconds)
 
     @retried
     def group_topics(self) -> set[str]:

@@ -13,7 +13,9 @@ ASK_SECONDS = 3  # for a request that is cheap to repeat: it may have gone to a 
 CONNECT_SECONDS = 10
 FETCH_WAIT_MS = 100  # also how long a fetch in flight holds up a partition that was just started
 LARGEST_MESSAGE = 400_000_000  # so that each topic's own limit is the one that counts
-POLL_GAP_MS = 300_000  # the clients' own default; it may not be less than the session timeout
+# Also how long a rebalance waits for a member: a coordinator that has restarted can fail to expire
+# a dead one. It may not be less than the session timeout.
+POLL_GAP_MS = 60_000
 BATCH_BYTES = 1_000_000
 FRUGAL_BYTES = 4 * 2**20
 METADATA_AGE_MS = 10_000  # how soon added partitions are noticed
@@ -135,8 +137,17 @@ class Cluster(Protocol):
     def reader(self, *, frugal: bool = False) -> Reader:
         """A `frugal` one fetches little ahead of what it is asked for."""
 
-    def writer(self, transactional_id: str | None = None, batch_bytes: int = BATCH_BYTES) -> Writer:
-        """`batch_bytes` must fit each topic's `max.message.bytes`, which applies to a batch."""
+    def writer(
+        self,
+        transactional_id: str | None = None,
+        batch_bytes: int = BATCH_BYTES,
+        seconds: float = REQUEST_SECONDS,
+    ) -> Writer:
+        """`batch_bytes` must fit each topic's `max.message.bytes`, which applies to a batch.
+
+        Under a transactional id, it first fences any earlier writer and ends that one's
+        transaction. If that takes more than `seconds`, it raises `NoAnswer`.
+        """
 
     def group_topics(self) -> set[str]:
         """The topics that the group's members have been assigned."""

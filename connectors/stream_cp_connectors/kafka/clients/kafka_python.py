@@ -34,7 +34,7 @@ from stream_cp_connectors.kafka.clients.interface import (
     with_schema_id,
 )
 from stream_cp_connectors.kafka.clients.options import client_options
-from stream_cp_connectors.kafka.clients.patience import retried
+from stream_cp_connectors.kafka.clients.patience import retried, within
 from stream_cp_connectors.kafka.clients.tokens import tokens_for
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
 from stream_cp_connectors.settings.kafka import KafkaSettings, OAuth
@@ -257,7 +257,11 @@ class KafkaPythonReader:
 
 class KafkaPythonWriter:
     def __init__(
-        self, settings: KafkaSettings, transactional_id: str | None, batch_bytes: int
+        self,
+        settings: KafkaSettings,
+        transactional_id: str | None,
+        batch_bytes: int,
+        seconds: float,
     ) -> None:
         self._sent: list[Any] = []
         self._producer = _open(
@@ -277,7 +281,7 @@ class KafkaPythonWriter:
         if transactional_id:
             try:
                 with _trying("start transactions"):
-                    self._producer.init_transactions()
+                    within(seconds, "start transactions", self._producer.init_transactions)
             except KafkaFailure:
                 self.close()
                 raise
@@ -331,9 +335,12 @@ class KafkaPythonCluster:
         return KafkaPythonReader(self._settings, frugal)
 
     def writer(
-        self, transactional_id: str | None = None, batch_bytes: int = BATCH_BYTES
+        self,
+        transactional_id: str | None = None,
+        batch_bytes: int = BATCH_BYTES,
+        seconds: float = REQUEST_SECONDS,
     ) -> KafkaPythonWriter:
-        return KafkaPythonWriter(self._settings, transactional_id, batch_bytes)
+        return KafkaPythonWriter(self._settings, transactional_id, batch_bytes, seconds)
 
     @retried
     def group_topics(self) -> set[str]:

@@ -7,7 +7,7 @@ from functools import wraps
 from threading import Thread
 from typing import ParamSpec, TypeVar
 
-from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
+from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal, NoAnswer
 
 RETRY_SECONDS = 15
 
@@ -32,14 +32,14 @@ def retried(ask: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
     return ask_patiently
 
 
-def within(seconds: float, doing: str, call: Callable[[], object]) -> None:
+def within(seconds: float, doing: str, call: Callable[[], Answer]) -> Answer:
     """Give up on a call that does not return. It may still finish, so it must get fenced.
 
     kafka-python's transactional calls take no timeout, and librdkafka can ignore the one it is
     given (https://github.com/confluentinc/librdkafka/issues/5456). A replica stuck there would
     keep its place in the group, and so stall the others' rebalances too.
     """
-    outcome: Future[object] = Future()
+    outcome: Future[Answer] = Future()
 
     def attempt() -> None:
         try:
@@ -49,6 +49,6 @@ def within(seconds: float, doing: str, call: Callable[[], object]) -> None:
 
     Thread(target=attempt, daemon=True).start()
     try:
-        outcome.result(seconds)
+        return outcome.result(seconds)
     except TimeoutError:
-        raise KafkaFailure(f"cannot {doing}: no answer in {seconds:g} s") from None
+        raise NoAnswer(f"cannot {doing}: no answer in {seconds:g} s") from None
