@@ -1,24 +1,27 @@
 """The ways in which a function is compiled."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
 
 from stream_cp.native.cache import KernelCache
 from stream_cp.native.checked import CHECKED
+from stream_cp.native.compiler import EntryCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # With no allocation there are no reference counts, which would cost more than the work itself.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": CHECKED}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": CHECKED, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Marks a function that only compiled code calls. It is inlined there, and cannot allocate."""
     inline = numba.njit(
-        forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+        forceinline=True, no_cpython_wrapper=True, pipeline_class=KernelCompiler, **_OPTIONS
     )
     dispatcher = inline(function)
     resolve = dispatcher.get_call_template
@@ -58,12 +61,25 @@ def compile_hook(function: Callable[..., Any], argument: Any, result: Any = numb
 
 
 def _compile(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **options, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function, dispatcher.targetoptions, kernel)
-    dispatcher.compile(signature)
+    dispatcher = numba.njit(pipeline_class=EntryCompiler, **options, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function, dispatcher.targetoptions, kernel, EntryCompiler)
+    with _collector_paused():
+        dispatcher.compile(signature)
     _keep_alive.append(dispatcher)
     (compiled,) = dispatcher.overloads.values()
     return compiled
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes millions of objects, which Python would search for cycles many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 _keep_alive: list[object] = []  # machine code is freed with its owner
