@@ -19,6 +19,8 @@ CLASS_TOTALS = record(
     # Of the labels of this class:
     labels=np.int64,
     covered=np.int64,
+    bounded_labels=np.int64,  # those whose set was calibrated
+    bounded_covered=np.int64,
     correct=np.int64,
     log_loss=np.float64,
     brier=np.float64,
@@ -61,7 +63,7 @@ def add_outcomes(
         row = rows[report.slot]
         truth = _number_of(classes, index, used[0], row, report.label)
         loss = _surprise(report.label_chance)
-        _add_label(classes[truth], report, loss, bands[report.outcome].covered)
+        _add_label(classes[truth], report, loss, bands[report.outcome])
         decided = truth
         if report.decision != report.label:
             decided = _number_of(classes, index, used[0], row, report.decision)
@@ -82,9 +84,11 @@ def add_outcomes(
 
 
 @kernel
-def _add_label(totals: Record, report: Record, loss: float, covered: bool) -> None:
+def _add_label(totals: Record, report: Record, loss: float, band: Record) -> None:
     totals.labels += 1
-    totals.covered += covered
+    totals.covered += band.covered
+    totals.bounded_labels += not band.uncalibrated
+    totals.bounded_covered += band.covered and not band.uncalibrated
     totals.correct += report.decision == report.label
     totals.log_loss += loss
     totals.brier += report.brier

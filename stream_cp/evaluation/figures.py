@@ -18,7 +18,6 @@ from stream_cp.evaluation.versions import Versions
 Entry = dict[str, Any]
 
 _COUNTS = ("predictions", "unbounded", "labels", "covered", "bounded_labels")
-_FEWEST_OF_ONE_CLASS = 10  # labels, before it is worth a word
 
 
 class Figures:
@@ -107,17 +106,14 @@ class Figures:
 
     def notes(self) -> list[str]:
         """Why the figures may mislead, in sentences."""
-        only = self.performance.classes.only_class()
-        if (
-            not only
-            or only[1] < _FEWEST_OF_ONE_CLASS
-            or self._config.join.default_label is not None
-        ):
+        if not (only := self.performance.only_class()):
             return []
+        advice = "If no label means the other class, set join.matures and join.default_label."
+        if self._config.join.default_label is not None:
+            advice = "Check that the labels of the other classes reach their predictions."
         return [
             f"Only one class has been labelled: all {only[1]:,} labels are {only[0]}, so the "
-            "figures say nothing of the others. If no label means the other class, set "
-            "join.matures and join.default_label."
+            f"figures say nothing of the others. {advice}"
         ]
 
     def _entries(self, groups: NDArray[np.int64], count: int) -> list[Entry]:
@@ -147,14 +143,21 @@ def name_fields(name: Name) -> Entry:
 
 
 def _add_classes(entries: list[Entry], figures: ClassFigures) -> None:
-    counts = figures.classes[["owner", "labels", "covered"]].tolist()
+    counts = figures.classes[
+        ["owner", "labels", "covered", "bounded_labels", "bounded_covered"]
+    ].tolist()
     classes = zip(figures.names, counts, _known(figures.by_class), strict=True)
-    for name, (owner, labels, covered), performance in sorted(classes, key=lambda each: each[0]):
+    for name, (owner, labels, covered, bounded, bounded_covered), performance in sorted(
+        classes, key=lambda each: each[0]
+    ):
         if labels:
             entries[owner].setdefault("by_class", {})[name] = {
                 "labels": labels,
                 "covered": covered,
                 "coverage": covered / labels,
+                "bounded_labels": bounded,
+                "bounded_covered": bounded_covered,
+                "bounded_coverage": ratio(bounded_covered, bounded),
                 "performance": performance,
             }
 

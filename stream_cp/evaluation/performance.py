@@ -15,6 +15,7 @@ from stream_cp.evaluation.set_sizes import SetSizes
 from stream_cp.quantile import Floats
 
 FEWEST_ESTIMATED = 30  # predictions
+_FEWEST_OF_ONE_CLASS = 10  # labels, before the lack of the others matters
 
 
 class Estimates(NamedTuple):
@@ -51,10 +52,17 @@ class Performance:
         self.classes.merge(other.classes, rows, count)
         self.set_sizes.merge(other.set_sizes, rows, count)
 
+    def only_class(self) -> tuple[str, int] | None:
+        """If there are some labels, and all of one class, its name and their number."""
+        only = self.classes.only_class()
+        return only if only and only[1] >= _FEWEST_OF_ONE_CLASS else None
+
     def estimates(self, wanted: NDArray[np.bool_]) -> list[Estimates]:
         """Of the latest predictions of the `wanted` rows: for classifiers, and for numbers."""
         found = []
         for estimator in (self._of_classes, self._of_numbers):
+            if estimator is self._of_classes and self.only_class():
+                continue  # probabilities that were recalibrated on one class estimate nonsense
             rows, counts, figures = estimator.latest(wanted)
             if (enough := counts >= FEWEST_ESTIMATED).any():
                 columns = {

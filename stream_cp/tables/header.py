@@ -17,12 +17,16 @@ from stream_cp.tables.settings import SEVERAL, Field
 from stream_cp.values import Notation
 from stream_cp.values.arrays import as_objects
 from stream_cp.values.columns import read_column
-from stream_cp.values.scalars import Unreadable, plain, read_number
+from stream_cp.values.scalars import Unreadable, class_name, plain, read_number
 from stream_cp.values.times import day_and_month_patterns
 
 SAMPLE_ROWS = 500
 _NUMBER = r"\d+(?:\.\d+)?"
 _NAMES_LISTED, _LONGEST_NAME = 30, 200
+_OTHER_WAYS = {
+    ("fields", "label"): ". Labels in a file of their own are read with --labels",
+    ("fields", "prediction"): ". For a classifier, set fields.probability or fields.probabilities",
+}
 
 
 def plain_name(name: str) -> str:
@@ -39,12 +43,10 @@ def missing_column(
     listed = ", ".join(shown[:_NAMES_LISTED] + ["..."] * (len(names) > _NAMES_LISTED))
     source = fields[field].source if field in fields else ""
     mapped = f" named {source!r}" * (source not in ("", field))
-    elsewhere = field == "label" and table == "fields"
+    advice = _OTHER_WAYS.get((table, field), "")
     return InputError(
         f"{file} has no {field} column{mapped} (found: {listed or 'none'}). Name yours with "
-        f"--set {table}.{field}=NAME, or under [{table}] in the config"
-        + ". Labels in a file of their own are read with --labels"
-        * elsewhere
+        f"--set {table}.{field}=NAME, or under [{table}] in the config{advice}"
     )
 
 
@@ -95,6 +97,10 @@ class Header:
         readings = (read_column(FieldType.NUMBER, values, Notation(decimal=mark)) for mark in ".,")
         return any(2 * len(faults) <= len(values) for _, faults in readings)
 
+    def classes(self, name: str) -> set[str]:
+        """A column's first values, as the names of classes."""
+        return {class_name(value).lower() for value in as_objects(self._sample(name))} - {""}
+
     def times(self, name: str) -> NDArray[np.float64]:
         """A column's first values in epoch seconds, with NaN for any that is not a time.
 
@@ -123,7 +129,7 @@ class Header:
         if not isinstance(first, str):
             return isinstance(first, date)
         try:
-            read_number(first)
+            read_number(first, self._notation.decimal)
         except Unreadable:
             return first.strip()[:1].isalnum()
         return False

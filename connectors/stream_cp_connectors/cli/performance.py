@@ -32,7 +32,7 @@ def performance_parts(summary: Summary) -> Iterator[RenderableType]:
     """The figures of each version and class; verdicts on versions; and estimates."""
     figures = summary.figures
     overall, versions = figures.overall(), figures.by("model_version")
-    if overall["performance"]:
+    if overall["performance"] and not figures.notes():
         named = {each["model_version"]: each["performance"] for each in versions}
         yield _performance(named if len(named) > 1 else {"all labels": overall["performance"]})
     if comparisons := figures.comparisons()[:_ROWS_SHOWN]:
@@ -52,14 +52,16 @@ def _performance(named: Mapping[str, Mapping[str, float]]) -> RenderableType:
 def _classes(classes: Mapping[str, Any], target: float) -> RenderableType:
     def trouble(name: str) -> float:
         """The class's excess misses, in standard errors but for a constant."""
-        labels, covered = classes[name]["labels"], classes[name]["covered"]
-        return (covered - target * labels) / labels**0.5
+        labels, covered = classes[name]["bounded_labels"], classes[name]["bounded_covered"]
+        return (covered - target * labels) / max(labels, 1) ** 0.5
 
     rows: list[Row] = [
         (
             printable(name),
             f"{classes[name]['labels']:,}",
-            coverage_text(classes[name]["covered"], classes[name]["labels"], target),
+            coverage_text(
+                classes[name]["bounded_covered"], classes[name]["bounded_labels"], target
+            ),
             *_cells(classes[name]["performance"], _OF_CLASSES),
         )
         for name in sorted(classes, key=trouble)[:_ROWS_SHOWN]

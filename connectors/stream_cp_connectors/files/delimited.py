@@ -34,6 +34,7 @@ from stream_cp_connectors.files.text import (
 )
 
 _TOTAL = re.compile(rb"\W*(grand )?(totals?|sum)\b", re.IGNORECASE)
+_WHOLE_FLOAT = r"^(\d+)\.0$"
 _TOTALS_ROW = Rejection("malformed", "the row holds the totals of the rows above it")
 
 
@@ -73,10 +74,12 @@ def read_csv(source: Source, settings: InputSettings, request: Request) -> Itera
     forecasts = request.forecasts
     outputs = {*forecasts.found, *forecasts.spread_fields} if forecasts else column_map.names
     numeric = predicts_numbers(outputs) or decimal == ","
-    if {"prediction", "probability"} <= outputs and "label" in layout.found:
-        numeric = layout.header.holds_numbers(layout.found["label"])  # it may be a mere feature
+    if "probability" in outputs and (numeric or "prediction" in outputs):
+        # The probability may be a mere feature, and with decimal commas a class may be `1,0`.
+        numeric = "label" in layout.found and layout.header.holds_numbers(layout.found["label"])
     if numeric and "probabilities" not in outputs:
         column_map.read_labels_as_numbers()
+    float_ids = "id" in layout.found and _are_whole_floats(sample(layout.found["id"]))
     body = first._replace(data=first.data.split(b"\n", skipped)[-1], first_line=1 + skipped)
     totals, cells = _Totals(), _Cells(header.names, column_map, notation, request)
     for block in chain([body], blocks):
@@ -87,11 +90,18 @@ def read_csv(source: Source, settings: InputSettings, request: Request) -> Itera
             table = _Table(file, block, header, cells.places())
             reader, size = ColumnReader(notation, table.refused), len(table.kept)
             columns = column_map.read(table.columns.__getitem__, size, reader)
+            if float_ids and "id" in columns:
+                columns["id"] = pc.replace_substring_regex(columns["id"], _WHOLE_FLOAT, r"\1")
             if totals.end_with_sum(columns, block):
                 table.refused[size - 1] = _TOTALS_ROW
                 columns = reader.finish(columns) or no_columns(size)
             batch = Batch(columns, table.refused, table.origins, block.progress, layout)
             yield batch._replace(cells=cells.of(table.columns, size))
+
+
+def _are_whole_floats(cells: list[str | None]) -> bool:
+    """pandas writes a column of integers as `1001.0` once it has had a gap."""
+    return any(cells) and all(re.match(_WHOLE_FLOAT, cell) for cell in cells if cell)
 
 
 class _Cells:

@@ -18,6 +18,7 @@ from stream_cp_connectors.errors import Failure, InputError
 from stream_cp_connectors.files.draft import Draft
 from stream_cp_connectors.files.inputs import Inputs
 from stream_cp_connectors.files.pacing import processed
+from stream_cp_connectors.files.remarks import LabelsFile
 from stream_cp_connectors.files.source import name_of
 from stream_cp_connectors.files.state import StateFile
 from stream_cp_connectors.files.summary import Summary
@@ -92,6 +93,9 @@ class _Run:
         config = evaluated(self._config) if evaluation else self._config
         engine = engine or Engine(config, free_gil=True)
         summary = Summary(name_of(replay.file), engine, evaluation, for_people=not replay.as_json)
+        if replay.labels:
+            summary.labels_file = LabelsFile(name_of(replay.labels))
+        summary.whole_history = state is None
         delays = DelayCheck(self._config)
         with ExitStack() as stack:
             outputs = _Outputs(replay, stack, self._config, state)

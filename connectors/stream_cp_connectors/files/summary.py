@@ -12,7 +12,7 @@ from stream_cp.evaluation import Evaluation, Figures
 from stream_cp.evaluation.totals import ratio
 from stream_cp.tables.assumption import Assumption
 from stream_cp.tables.batch import Batch
-from stream_cp_connectors.files.remarks import BinaryLookalike, Rejections
+from stream_cp_connectors.files.remarks import BinaryLookalike, LabelsFile, Rejections, advice_on
 from stream_cp_connectors.triage.incidents import Incidents
 
 _MAX_MARKS = 2048
@@ -31,6 +31,8 @@ class Summary:
         self.rejections = Rejections()
         self.notes: list[str] = []
         self.assumption: Assumption | None = None
+        self.labels_file: LabelsFile | None = None
+        self.whole_history = True  # or else other runs have the predictions of some labels
         self._lookalike = BinaryLookalike()
         self._counts: Counter[str] = Counter()
         self.folder: Path | None = None
@@ -53,6 +55,8 @@ class Summary:
         self.figures.record(results)
         self.rejections.record(batch, results)
         self._lookalike.record(batch)
+        if self.labels_file:
+            self.labels_file.record(batch, results)
         self._counts.update(results.counts)
         if self._evaluation:
             self._evaluation.record(results)
@@ -86,8 +90,15 @@ class Summary:
 
     @property
     def failed(self) -> bool:
-        """Whether most events were rejected, or the engine has yet to see a prediction."""
-        return self._mostly_rejected or not self.engine.counters()["predictions"]
+        """Whether the results would mislead. `failure` says why."""
+        no_prediction = not self.engine.counters()["predictions"]
+        return self._mostly_rejected or no_prediction or bool(self._labels_fault())
+
+    def _labels_fault(self) -> str | None:
+        if not self.labels_file:
+            return None
+        unmatched = self.labels_file.unmatched(self.counters()) if self.whole_history else None
+        return self.labels_file.unreadable() or unmatched
 
     @property
     def _mostly_rejected(self) -> bool:
@@ -100,6 +111,8 @@ class Summary:
     def remarks(self) -> list[str]:
         """What was assumed, left out or perhaps misread, in sentences."""
         found = self._lookalike.notes() + self.figures.notes()
+        if self.labels_file and (unmatched := self.labels_file.unmatched(self.counters())):
+            found += [f"{unmatched[0].upper()}{unmatched[1:]}."] * (not self.whole_history)
         return self.notes + found + [str(self.assumption)] * bool(self.assumption)
 
     @property
@@ -110,12 +123,14 @@ class Summary:
     def failure(self) -> str:
         """Why the replay failed."""
         if not self._mostly_rejected:
+            if self.engine.counters()["predictions"]:
+                return str(self._labels_fault())
             advice = "Name the model's output under [fields], such as fields.probability"
             return f"none of the {self.events:,} events of {self.source} has a prediction. {advice}"
         file, line, reason = self.rejections.commonest()[0][1]
         return (
             f"{self.rejections.total():,} of {self.events:,} events were rejected, "
-            f"most as on line {line} of {file}: {reason}"
+            f"most as on line {line} of {file}: {reason}{advice_on(reason)}"
         )
 
     def as_json(self) -> dict[str, Any]:

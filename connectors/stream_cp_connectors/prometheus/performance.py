@@ -42,6 +42,8 @@ def class_metrics(totals: ClassTotals, groups: NDArray[np.int64], labels: Sequen
     counters = {
         "labels": "Labels of this class.",
         "covered": "Those whose set held it.",
+        "bounded_labels": "Those whose set was calibrated.",
+        "bounded_covered": "Those of them whose set held it.",
         "correct": "Those that were decided as it.",
         "decisions": "Labels of any class that were decided as this one.",
     }

@@ -31,6 +31,13 @@ def adopt_times(layout: Layout) -> None:
         layout.other_time = _other_time(layout)
 
 
+def adopt_only_time(layout: Layout) -> None:
+    """Where the settings need a timestamp, the only column of dates is it, whatever its name."""
+    dates = list(layout.header.dates)
+    if len(dates) == 1 and dates[0] in layout.unused() and layout.is_open("timestamp"):
+        _adopt_lone_time(layout, dates[0])
+
+
 def join_by_time_if_needed(layout: Layout) -> None:
     """Forecasts with no id and one time can only meet their labels if that is the target."""
     if layout.is_open("id") and layout.is_open("target_time") and "timestamp" in layout.found:

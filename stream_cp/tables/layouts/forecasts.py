@@ -44,7 +44,7 @@ class Request(NamedTuple):
 def recognise(header: Header, request: Request) -> Layout:
     """The table's layout. Fields that the user has mapped, or that it names, keep their columns."""
     if request.forecasts:
-        return recognise_labels(header, request.fields, request.forecasts)
+        return recognise_labels(header, request.fields, request.forecasts, request.config)
     layout = Layout(header, request.fields)
     unmapped = layout.lacks_output()
     if unmapped and all(map(header.find, HUB_COLUMNS)):
@@ -57,6 +57,8 @@ def recognise(header: Header, request: Request) -> Layout:
         _adopt_outcome_columns(layout)
     _adopt_lone_probability(layout)
     clocks.adopt_times(layout)
+    if request.config.join.matures or request.config.join.label_delay:
+        clocks.adopt_only_time(layout)
     if request.labels_apart:
         clocks.join_by_time_if_needed(layout)
     return layout

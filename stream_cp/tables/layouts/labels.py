@@ -1,21 +1,51 @@
 """Finds the fields in a table of labels, whose column names may be its own."""
 
+import re
 from collections.abc import Mapping
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_cp.config import Config
+from stream_cp.errors import InputError
 from stream_cp.fields import FieldType
 from stream_cp.tables.header import Header, missing_column
+from stream_cp.tables.joining import column, with_columns
 from stream_cp.tables.layouts.clocks import TARGET_NAMES
 from stream_cp.tables.layouts.layout import OTHER_TIME, Layout
 from stream_cp.tables.settings import Field
 
 _LABEL_NAMES = ("label", "y", "actual", "actuals", "observation", "observed", "oracle_value")
+_WHOLE = re.compile(r"\d+(\.0)?")
+_BINARY = {"0", "1", "0.0", "1.0", "true", "false"}
 
 
-def recognise_labels(header: Header, fields: Mapping[str, Field], forecasts: Layout) -> Layout:
+class _Positives(Layout):
+    """A list of the ids that turned out positive, such as chargebacks. It has no label column."""
+
+    def __init__(self, header: Header, fields: Mapping[str, Field], positive: str) -> None:
+        super().__init__(header, fields)
+        self._positive = positive
+
+    def spread(self, rows: pa.Table) -> pa.Table:
+        """The id's column was read in the label's place, so a row with no id has no label."""
+        has_id = column(rows, "label").is_valid()
+        return with_columns(rows, {"label": pc.if_else(has_id, self._positive, None)})
+
+
+def recognise_labels(
+    header: Header, fields: Mapping[str, Field], forecasts: Layout, config: Config
+) -> Layout:
     """Each field is under its own name, or its name among the forecasts, or is all that fits."""
+    positive = config.score.binary_classes[1]
+    lists_positives = "label" not in fields and "probability" in forecasts.found
     layout = forecasts.labels_layout(header, fields)
+    if lists_positives:
+        layout = _Positives(header, fields, positive)
     for field in ("id", "label"):
         _adopt_shared(layout, forecasts, field)
+    if lists_positives and "id" in layout.found:
+        layout.assign("label", FieldType.TEXT, layout.found["id"])
     by_time = "target_time" in forecasts.found and not (
         "id" in forecasts.found and "id" in layout.found
     )
@@ -29,7 +59,7 @@ def recognise_labels(header: Header, fields: Mapping[str, Field], forecasts: Lay
     rest = [name for name in layout.unused() if name.strip() and name not in header.dates]
     numeric = [name for name in rest if header.holds_numbers(name)]
     needs_key = by_time and "key" in forecasts.found and "key" in layout.fields
-    guessed = _adopt_only(layout, "label", numeric)
+    guessed = _adopt_only(layout, "label", _possible_labels(header, rest, forecasts, positive))
     if needs_key:
         guessed += _adopt_only(layout, "key", [name for name in rest if name not in numeric])
     dates = [name for name in layout.unused() if name in header.dates]
@@ -41,8 +71,31 @@ def recognise_labels(header: Header, fields: Mapping[str, Field], forecasts: Lay
         layout.notes.append(f"In {header.file}, {' and '.join(guessed)}.")
     for field in ["target_time" if by_time else "id", "label", *["key"] * needs_key]:
         if field not in layout.found:
-            raise missing_column(header.file, field, fields, header.names, "label_fields")
+            error = missing_column(header.file, field, fields, header.names, "label_fields")
+            if field == "label" and "probability" in forecasts.found:
+                raise InputError(
+                    f'{error}. If every row is a positive, set label_fields.label = ""'
+                )
+            raise error
     return layout
+
+
+def _possible_labels(
+    header: Header, names: list[str], forecasts: Layout, positive: str
+) -> list[str]:
+    """The columns whose values suit the forecasts: an amount of money is no class."""
+    if "probability" in forecasts.found:
+        classes = {name: header.classes(name) for name in names}
+        return [
+            name
+            for name, own in classes.items()
+            if own
+            and (own <= _BINARY or (positive.lower() in own and not header.holds_numbers(name)))
+        ]
+    numeric = [name for name in names if header.holds_numbers(name)]
+    if "probabilities" not in {*forecasts.found, *forecasts.spread_fields}:
+        return numeric
+    return [name for name in numeric if all(map(_WHOLE.fullmatch, header.classes(name)))]
 
 
 def _adopt_shared(layout: Layout, forecasts: Layout, field: str) -> None:

@@ -1,0 +1,93 @@
+"""`replay` on a rare class whose labels come late, in a file of their own."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stream_cp_connectors.cli import execute
+
+RANDOM = np.random.default_rng(0)
+PAYMENTS = pd.DataFrame(
+    {
+        "id": 1000 + np.arange(600),
+        "created_at": pd.date_range("2026-01-01", periods=600, freq="2h"),
+        "probability": RANDOM.beta(0.5, 3, 600).round(3),
+    }
+)
+IS_FRAUD = RANDOM.random(600) < PAYMENTS.probability
+CHARGEBACKS = PAYMENTS[IS_FRAUD][["id"]].assign(
+    timestamp=PAYMENTS.created_at + pd.Timedelta("2D"), label=1, amount=12.5
+)
+MATURING = ("join.matures=5d", "join.default_label=0")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    PAYMENTS.to_csv("payments.csv", index=False)
+
+    def run(labels, *settings, status=0, options=(), **csv):
+        labels.to_csv("labels.csv", index=False, **csv)
+        arguments = ["replay", "payments.csv", "--labels", "labels.csv", "--json", *options]
+        found = execute(arguments + [f"--set={each}" for each in settings])
+        out, error = capsys.readouterr()
+        assert found == status, error
+        return error if status else json.loads(out)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "csv"),
+    [
+        (CHARGEBACKS.astype({"id": float}), [], {}),
+        (CHARGEBACKS.assign(label=True), ["input.decimal=,"], {"sep": ";", "decimal": ","}),
+        (CHARGEBACKS.assign(is_fraud=True).drop(columns="label"), [], {}),
+        (CHARGEBACKS.drop(columns="label"), ['label_fields.label=""'], {}),
+    ],
+    ids=["float ids", "decimal commas", "a label by its values", "a list of positives"],
+)
+def test_chargebacks_as_people_save_them(run, labels, settings, csv):
+    clean = run(CHARGEBACKS, *MATURING)
+    assert clean["by_class"]["1"]["labels"] == IS_FRAUD[: clean["labels"]].sum() > 50
+    if csv:
+        PAYMENTS.to_csv("payments.csv", index=False, **csv)
+    assert run(labels, *MATURING, *settings, **csv)["by_class"] == clean["by_class"]
+
+
+def test_an_amount_is_not_taken_for_the_class(run):
+    error = run(CHARGEBACKS.drop(columns="label"), *MATURING, status=2)
+    assert 'If every row is a positive, set label_fields.label = ""' in error
+
+
+def test_unreadable_chargebacks_do_not_all_become_the_default(run, tmp_path):
+    options = ["--state", "state"]
+    error = run(CHARGEBACKS, *MATURING, status=1, options=options, date_format="%d/%m/%Y")
+    assert "labels could not be read, the first on line 2 of labels.csv" in error
+    assert not (tmp_path / "state").exists()
+
+
+def test_chargebacks_that_match_nothing_fail_unless_other_nights_have_their_payments(run):
+    labels = CHARGEBACKS.assign(id=[f"pay-{id}" for id in CHARGEBACKS.id])
+    error = run(labels, *MATURING, status=1)
+    assert f"a label has id '{labels.id.iloc[0]}', and a prediction has id '1000'" in error
+    notes = " ".join(run(labels, *MATURING, options=["--state", "state"])["notes"])
+    assert "matches a prediction" in notes
+    assert "Only one class has been labelled" in notes
+
+
+def test_a_class_earns_nothing_from_sets_that_were_not_calibrated(run):
+    summary = run(CHARGEBACKS, *MATURING)
+    classes = summary["by_class"].values()
+    assert sum(each["bounded_labels"] for each in classes) == summary["bounded_labels"]
+    for each in classes:
+        unbounded = each["labels"] - each["bounded_labels"]
+        assert each["covered"] - each["bounded_covered"] == unbounded > 0
+
+
+def test_positives_alone_give_no_estimates(run):
+    summary = run(CHARGEBACKS, "fields.timestamp=created_at")
+    assert summary["pending"] > 30
+    assert "estimates" not in summary["by_key"][0]
