@@ -72,10 +72,17 @@ message_type { name: "Prediction"
 message_type { name: "Either"
   field { name: "model" number: 1 type_name: ".shop.Model" }
   field { name: "label" number: 2 type: TYPE_DOUBLE } }"""
+ROW = record("Row", id="long", label="double", when={"type": "int", "logicalType": "date"})
+CHANGE = record("Change", before=["null", ROW], after=["null", "Row"], op="string")
 PROTOS = [
     text_format.Parse(text, descriptor_pb2.FileDescriptorProto())
     for text in (MODEL_PROTO, EVENTS_PROTO)
 ]
+CHANGE_PROTO = text_format.Parse(
+    """name: "change.proto" syntax: "proto3"
+    message_type { name: "Change" field { name: "op" number: 1 type: TYPE_STRING } }""",
+    descriptor_pb2.FileDescriptorProto(),
+)
 GUID = uuid.UUID(int=7)
 
 
@@ -98,6 +105,8 @@ PAGES = {
     "/schemas/ids/3": page({"type": "object"}, kind="JSON"),
     "/schemas/ids/4": page(EVENT, "Gone"),
     "/schemas/ids/5": page(PROTOS[1], "model.proto", kind="PROTOBUF"),
+    "/schemas/ids/6": page(CHANGE),
+    "/schemas/ids/7": page(CHANGE_PROTO, kind="PROTOBUF"),
 }
 
 
@@ -182,6 +191,21 @@ def test_a_union_holds_two_types_and_a_bad_value_in_an_unused_field_does_no_harm
         {"id": "1", "timestamp": 1704067200, "prediction": 2.5},
         {"id": "1", "key": "eu", "label": 3},
     ]
+
+
+def test_a_change_streams_deletes_are_passed_over(registry):
+    def change(op, before, after):
+        body = io.BytesIO()
+        fastavro.schemaless_writer(body, CHANGE, {"before": before, "after": after, "op": op})
+        return b"\0\0\0\0\6" + body.getvalue()
+
+    row = {"id": 1, "label": 2.0, "when": 2**31 - 1}
+    protobuf_delete = b"\0\0\0\0\7\0" + b"\x0a\x01d"
+    values = [change("u", row, row), change("d", row, None), protobuf_delete]
+    fields = ["fields.id=after.id", "fields.label=after.label"]
+    decoder = MessageDecoder(load_settings(None, [*settings_for(registry), *fields]))
+    events = decoder.decode(Place("t", 0), Messages([0, 1, 2], [0] * 3, values))
+    assert events.select(["id", "label"]).to_pylist() == [{"id": "1", "label": 2}]
 
 
 def test_json_schema(registry):

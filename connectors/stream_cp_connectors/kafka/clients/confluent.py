@@ -449,6 +449,8 @@ class ConfluentCluster:
     def _ask(
         self, method: str, request: object, seconds: float = ASK_SECONDS, **options: object
     ) -> list[Any]:
+        # Or the request may go to a broker that is known to have died up to 10 s ago.
+        self._admin.list_topics(self._settings.predictions_topic, seconds)
         futures = getattr(self._admin, method)(request, request_timeout=seconds, **options)
         self._admin.poll(0)  # hands over the client's log, which would otherwise pile up
         return [future.result() for future in futures.values()]

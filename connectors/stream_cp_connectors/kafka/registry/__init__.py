@@ -1,7 +1,7 @@
 """Input whose schemas are in a Schema Registry: Avro, Protobuf and JSON Schema.
 
-Each such message is rewritten as JSON, so that all formats meet the same checks. Only the fields
-that the config reads are converted, so a bad value in another does no harm.
+Each such message is rewritten as JSON, so that all formats meet the same checks. A bad value in a
+field that the config does not read does no harm.
 """
 
 import io
@@ -78,9 +78,11 @@ class Translator:
         schema = self._registry.schema(named)
         if schema.schema_type == "JSON":
             return lambda value: value[len(prefix) :]
-        reader = _protobuf() if schema.schema_type == "PROTOBUF" else avro
-        read = reader.Reader(self._registry, schema, self._fields)
-        return lambda value: _encode(as_json_value(read(value)))
+        if schema.schema_type == "PROTOBUF":
+            read = _protobuf().Reader(self._registry, schema, self._fields)
+            return lambda value: _encode(as_json_value(read(value)))
+        read_avro = avro.Reader(self._registry, schema, self._fields)
+        return lambda value: _encode(read_avro(value, len(prefix)))
 
 
 def _protobuf() -> Any:

@@ -1,4 +1,7 @@
-"""Reads the wanted fields of Protobuf messages, with no generated code."""
+"""Reads the wanted fields of Protobuf messages.
+
+The registry client's deserializer would need a generated class for each type of message.
+"""
 
 import base64
 import io
@@ -53,6 +56,8 @@ class Reader:
             raise Untranslatable(
                 f"{zeros[0]} may be 0 or absent: declare it `optional` in the schema"
             )
+        if not given and "op" in message.DESCRIPTOR.fields_by_name:  # perhaps Debezium's delete
+            return {"after": None, "op": _value_at(message, ("op",))[0]}
         return event
 
     def _add(self, file: Any) -> None:
