@@ -6,9 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,11 +81,14 @@ def events(workload: Workload, count: int) -> Iterator[dict[str, object]]:
             yield name(number - workload.delay) | {"label": labels[number - workload.delay]}
 
 
-def load(deployment: Deployment, stream: Iterator[dict[str, object]], count: int) -> None:
-    for _, event in zip(range(count), stream, strict=False):
-        deployment.producer.produce(
-            deployment.predictions, msgspec.json.encode(event), event["key"]
-        )
+def load(
+    deployment: Deployment,
+    stream: Iterator[dict[str, object]],
+    count: int,
+    encode: Callable[[dict[str, object]], bytes] = msgspec.json.encode,
+) -> None:
+    for event in islice(stream, count):
+        deployment.producer.produce(deployment.predictions, encode(event), event["key"])
     deployment.producer.flush()
 
 
@@ -105,9 +109,9 @@ def contender(deployment: Deployment, name: str) -> Iterator[psutil.Process]:
             each.kill()
 
 
-def speed(source: Deployment, name: str) -> Speed:
+def speed(source: Deployment, name: str, count: int = EVENTS) -> Speed:
     """From a commit after start-up and a warm-up, to a later commit, on a backlog."""
-    with Deployment(source.broker, source.folder) as deployment:
+    with Deployment(source.broker, source.folder, *source.overrides) as deployment:
         deployment.predictions = deployment.labels = source.predictions
         consumer = deployment.consumer()
 
@@ -122,11 +126,11 @@ def speed(source: Deployment, name: str) -> Speed:
         with contender(deployment, name) as process:
             first = last = reading(process, 20_000 if name in FAST else 4000)
             deadline = first[1] + (math.inf if name in FAST else SECONDS)
-            while last[0] < EVENTS * 0.9 and last[1] < deadline:
+            while last[0] < count * 0.9 and last[1] < deadline:
                 last = reading(process, last[0])
         consumer.close()
-    count, seconds, cpu = last - first
-    return Speed(count / seconds, cpu / count * 1e6)
+    done, seconds, cpu = last - first
+    return Speed(done / seconds, cpu / done * 1e6)
 
 
 def latencies(deployment: Deployment, rate: float, seconds: int = 5) -> np.ndarray:
@@ -218,7 +222,7 @@ def compare_speeds(broker: Broker, folder: str) -> float:
         rates.append(speeds["confluent"].per_second)
     show("Kafka: a backlog", ["workload", "contender", "events a second", "CPU us an event"], rows)
     targets = [
-        "x Quix Streams (10 or more)",
+        "x Quix Streams (15 or more)",
         "x river loop (5 or more)",
         "CPU / copy loop (2.5 or less)",
     ]

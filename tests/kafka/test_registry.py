@@ -1,13 +1,9 @@
 """Registry formats, against a stand-in that speaks the Schema Registry's HTTP interface."""
 
-import base64
 import io
-import json
 import math
-import threading
 import uuid
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import fastavro
 import pytest
@@ -27,13 +23,9 @@ from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
 from stream_cp_connectors.kafka.events import MessageDecoder, fields_of, refusals_of
 from stream_cp_connectors.settings import load_settings
 from tests.kafka.deployment import eventually
+from tests.services.registry import options_for, page, record, serving
 
 pytestmark = pytest.mark.xdist_group("broker")
-
-
-def record(name, **fields):
-    members = [{"name": field, "type": kind} for field, kind in fields.items()]
-    return {"type": "record", "name": name, "fields": members}
 
 
 MODEL = record("Model", score="double")
@@ -86,13 +78,6 @@ CHANGE_PROTO = text_format.Parse(
 GUID = uuid.UUID(int=7)
 
 
-def page(schema, *references, kind="AVRO"):
-    is_proto = kind == "PROTOBUF"
-    text = base64.b64encode(schema.SerializeToString()).decode() if is_proto else json.dumps(schema)
-    referred = [{"name": name, "subject": name, "version": 1} for name in references]
-    return {"schema": text, "schemaType": kind, "references": referred, "id": 5, "version": 1}
-
-
 PAGES = {
     "/subjects": ["Model"],
     "/subjects/Model/versions/1": page(MODEL),
@@ -110,35 +95,10 @@ PAGES = {
 }
 
 
-class Registry(BaseHTTPRequestHandler):
-    def do_GET(self):
-        path, _, query = self.path.partition("?")
-        self.server.asked.append(path)
-        page = PAGES.get(path)
-        status, body = (200, page) if page else (404, {"error_code": 40403, "message": "not found"})
-        if "PROTOBUF" in str(page) and "format=serialized" not in query:
-            body = page | {"schema": 'syntax = "proto3";'}
-        if path.startswith(self.server.forbidden):
-            status, body = 403, {"error_code": 40301, "message": "denied"}
-        if self.server.is_down:
-            status, body = 501, {"error_code": 50001, "message": "down"}
-        if self.headers["Authorization"] != "Basic " + base64.b64encode(b"me:hush").decode():
-            status, body = 401, {"error_code": 401, "message": "unauthorized"}
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def registry():
-    with HTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.is_down, server.asked, server.forbidden = False, [], ()
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(PAGES) as server:
         yield server
-        server.shutdown()
 
 
 def avro(id, label):
@@ -156,13 +116,8 @@ def avro(id, label):
     return b"\0\0\0\0\1" + body.getvalue()
 
 
-def settings_for(registry, password="hush"):
-    return [
-        "fields.prediction=model.score",
-        f"kafka.schema_registry.url=http://127.0.0.1:{registry.server_port}",
-        "kafka.schema_registry.username=me",
-        f"kafka.schema_registry.password={password}",
-    ]
+def settings_for(registry, **options):
+    return ["fields.prediction=model.score", *options_for(registry, **options)]
 
 
 def decode(registry, values, **options):
