@@ -61,6 +61,15 @@ message_type { name: "Prediction"
   nested_type { name: "Label"
     field { name: "id" number: 1 type: TYPE_STRING }
     field { name: "label" number: 2 type: TYPE_DOUBLE } } }
+enum_type { name: "Shop" value { name: "WEB" number: 0 } value { name: "STORE" number: 1 } }
+message_type { name: "Classes"
+  field { name: "key" number: 1 type_name: ".shop.Shop" }
+  field { name: "timestamp" number: 2 type: TYPE_INT64 }
+  field { name: "probabilities" number: 3 type_name: ".shop.Classes.ProbabilitiesEntry"
+    label: LABEL_REPEATED }
+  nested_type { name: "ProbabilitiesEntry" options { map_entry: true }
+    field { name: "key" number: 1 type: TYPE_STRING }
+    field { name: "value" number: 2 type: TYPE_DOUBLE } } }
 message_type { name: "Either"
   field { name: "model" number: 1 type_name: ".shop.Model" }
   field { name: "label" number: 2 type: TYPE_DOUBLE } }"""
@@ -186,13 +195,18 @@ def test_protobuf_as_the_clients_own_serializer_writes_it(registry):
         written("Prediction.Label", id="7", label=0.0),
         written("Either", model={"score": 1.0}, label=2.0),
         written("Either", model={"score": 1.0}),
+        written("Classes", probabilities={"b": 0.25, "a": 0.75}),
+        written("Prediction", id=9, model={"score": math.nan}),
     ]
-    assert decode(registry, messages) == [
+    *events, not_finite = decode(registry, messages)
+    assert math.isnan(not_finite["prediction"])  # and not absent: the engine rejects it
+    assert events == [
         {"id": "7", "key": "eu", "timestamp": 1704067200, "prediction": 0},
         {"id": "8", "samples": [1, 2]},
         {"id": "7", "label": 0},
         {"id": "0-0", "prediction": 1, "label": 2},
         "label may be 0 or absent: declare it `optional` in the schema",
+        {"id": "0-0", "key": "WEB", "probabilities": [("a", 0.75), ("b", 0.25)]},
     ]
 
 

@@ -162,10 +162,10 @@ def from_bytes(data: bytes) -> pa.Table:
 
 def as_json_value(value: Any) -> Any:
     """Spell out what JSON would lose: a NaN would pass for absent, and bytes turn to base64."""
-    if isinstance(value, bytes):
-        return read_text(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
+    if isinstance(value, bytes):
+        return read_text(value)
     if isinstance(value, dict):
         return {name: as_json_value(each) for name, each in value.items()}
     if isinstance(value, list):

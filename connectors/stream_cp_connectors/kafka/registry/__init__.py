@@ -15,7 +15,6 @@ from stream_cp.errors import ConfigError
 from stream_cp.tables.reader import Refused
 from stream_cp.tables.settings import Field
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
-from stream_cp_connectors.kafka.events import as_json_value
 from stream_cp_connectors.settings.kafka import SchemaRegistry
 
 try:
@@ -49,7 +48,8 @@ class Translator:
                 try:
                     if len(value) < length:
                         raise Untranslatable("the message is shorter than a schema's id")
-                    translated[row] = self._reader_for(value[:length])(value)
+                    prefix = value[:length]
+                    translated[row] = (self._readers.get(prefix) or self._reader_for(prefix))(value)
                 except KafkaFailure:
                     raise  # the registry's trouble is no fault of the event
                 except Untranslatable as error:
@@ -60,17 +60,15 @@ class Translator:
         return translated, refused
 
     def _reader_for(self, prefix: bytes) -> Callable[[bytes], bytes]:
-        if prefix not in self._readers:
-            if reason := self._unreadable.get(prefix):
-                raise Untranslatable(reason)
-            try:
-                self._readers[prefix] = self._new_reader(prefix)
-            except KafkaFailure:
-                raise
-            except Exception as error:
-                reason = self._unreadable[prefix] = f"its schema cannot be used: {error!s:.200}"
-                raise Untranslatable(reason) from None
-        return self._readers[prefix]
+        if reason := self._unreadable.get(prefix):
+            raise Untranslatable(reason)
+        try:
+            return self._readers.setdefault(prefix, self._new_reader(prefix))
+        except KafkaFailure:
+            raise
+        except Exception as error:
+            reason = self._unreadable[prefix] = f"its schema cannot be used: {error!s:.200}"
+            raise Untranslatable(reason) from None
 
     def _new_reader(self, prefix: bytes) -> Callable[[bytes], bytes]:
         named = SchemaId("")
@@ -80,7 +78,7 @@ class Translator:
             return lambda value: value[len(prefix) :]
         if schema.schema_type == "PROTOBUF":
             read = _protobuf().Reader(self._registry, schema, self._fields)
-            return lambda value: _encode(as_json_value(read(value)))
+            return lambda value: _encode(read(value))
         read_avro = avro.Reader(self._registry, schema, self._fields)
         return lambda value: _encode(read_avro(value, len(prefix)))
 

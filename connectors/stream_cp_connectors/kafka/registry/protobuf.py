@@ -5,7 +5,7 @@ The registry client's deserializer would need a generated class for each type of
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from confluent_kafka.schema_registry import protobuf as _  # noqa: F401 - loads the built-in types
@@ -16,7 +16,12 @@ from google.protobuf.message import Message
 
 from stream_cp.fields import PREDICTION_FIELDS, FieldType
 from stream_cp.tables.settings import Field
+from stream_cp_connectors.codec.events import descend
+from stream_cp_connectors.kafka.events import as_json_value
 from stream_cp_connectors.kafka.registry.client import Registry, Untranslatable
+
+Path = tuple[str, ...]
+Convert = Callable[[Any], Any]
 
 
 class Reader:
@@ -30,35 +35,18 @@ class Reader:
             self._file.name = name
             self._add(self._file)
         self._fields = list(fields.values())
-        self._types: dict[tuple[int, ...], tuple[Any, list[Field]]] = {}
+        self._types: dict[bytes, _Type] = {}  # by the bytes that their messages start with
 
     def __call__(self, value: bytes) -> dict[str, Any]:
+        for start, kind in self._types.items():
+            if value.startswith(start):
+                return kind.read(value[len(start) :])
         named = SchemaId("PROTOBUF")
-        body = named.from_bytes(io.BytesIO(value)).read()
-        indexes = tuple(named.message_indexes or (0,))
-        if indexes not in self._types:
-            self._types[indexes] = self._type_at(indexes)
-        kind, fields = self._types[indexes]
-        message, event = kind.FromString(body), dict[str, Any]()
-        given, zeros = set(), []
-        for field in fields:
-            found, is_bare_zero = _value_at(message, field.path)
-            if found is None or (is_bare_zero and field.type is FieldType.TIME):
-                continue
-            given.add(field.name)
-            if is_bare_zero and field.name in ("label", *PREDICTION_FIELDS):
-                zeros.append(field.source)
-            parent = event
-            for step in field.path[:-1]:
-                parent = parent.setdefault(step, {})
-            parent[field.path[-1]] = found
-        if zeros and "label" in given and not given.isdisjoint(PREDICTION_FIELDS):
-            raise Untranslatable(
-                f"{zeros[0]} may be 0 or absent: declare it `optional` in the schema"
-            )
-        if not given and "op" in message.DESCRIPTOR.fields_by_name:  # perhaps Debezium's delete
-            return {"after": None, "op": _value_at(message, ("op",))[0]}
-        return event
+        start = value[: named.from_bytes(io.BytesIO(value)).tell()]
+        kind = _Type(self._descriptor_at(named.message_indexes or [0]), self._fields)
+        if len(start) < len(value):  # or it may have been cut short, and be the start of others
+            self._types[start] = kind
+        return kind.read(value[len(start) :])
 
     def _add(self, file: Any) -> None:
         for name in file.dependency:
@@ -69,39 +57,97 @@ class Reader:
             self._pool.Add(file)
             self._added.add(file.name)
 
-    def _type_at(self, indexes: tuple[int, ...]) -> tuple[Any, list[Field]]:
-        """The class of a message, and the fields that it may have."""
+    def _descriptor_at(self, indexes: list[int]) -> Any:
         names, types = [self._file.package], self._file.message_type
         for index in indexes:
             names.append(types[index].name)
             types = types[index].nested_type
-        descriptor = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
-        fields = [each for each in self._fields if each.path[0] in descriptor.fields_by_name]
-        return message_factory.GetMessageClass(descriptor), fields
+        return self._pool.FindMessageTypeByName(".".join(filter(None, names)))
+
+
+class _Type:
+    """One type of message, with all that can be worked out before the first of them."""
+
+    def __init__(self, descriptor: Any, fields: list[Field]) -> None:
+        self._parse = message_factory.GetMessageClass(descriptor).FromString
+        timed = {field.path: field.type is FieldType.TIME for field in fields}
+        of_debezium = {("op",): False}  # it tells a delete
+        self._convert = _converter(descriptor, of_debezium | timed)
+        ours = [field for field in fields if field.path[0] in descriptor.fields_by_name]
+        labels = [field for field in ours if field.name == "label"]
+        outputs = [field for field in ours if field.name in PREDICTION_FIELDS]
+        self._sides = (labels, outputs) if labels and outputs else ()
+        self._bare = [field for field in labels + outputs if _is_bare_at(descriptor, field.path)]
+
+    def read(self, body: bytes) -> dict[str, Any]:
+        event: dict[str, Any] = self._convert(self._parse(body))
+        for field in self._bare if self._sides else ():
+            if _at(event, field) == 0 and all(
+                any(_at(event, each) is not None for each in side) for side in self._sides
+            ):
+                raise Untranslatable(
+                    f"{field.source} may be 0 or absent: declare it `optional` in the schema"
+                )
+        return {"after": None} | event if "op" in event else event
 
 
 def _is_built_in(name: str) -> bool:
     return name.startswith(("google/protobuf/", "google/type/", "confluent/"))
 
 
-def _value_at(value: Any, path: tuple[str, ...]) -> tuple[Any, bool]:
-    """A value or None; and whether it is a zero that would read the same if it were absent."""
-    field = None
-    for step in path:
-        if isinstance(value, Mapping):
-            field, value = None, value.get(step)
-            continue
-        field = value.DESCRIPTOR.fields_by_name.get(step) if isinstance(value, Message) else None
-        if field is None or (field.has_presence and not value.HasField(step)):
-            return None, False
-        value = getattr(value, step)
-    is_bare_zero = field is not None and not field.has_presence and not value
-    if is_bare_zero and not isinstance(value, int | float):
-        return None, False
-    if field is not None and field.enum_type and isinstance(value, int):
-        known = field.enum_type.values_by_number.get(value)
-        return known.name if known else value, is_bare_zero
-    return _plain(value), is_bare_zero
+def _at(event: dict[str, Any], field: Field) -> Any:
+    return descend([event], field.path)[0]
+
+
+def _is_bare(field: Any) -> bool:
+    """Whether it is a number or an enum whose zero reads the same as no value."""
+    return not field.has_presence and isinstance(field.default_value, int | float)
+
+
+def _is_bare_at(descriptor: Any, path: Path) -> bool:
+    field = descriptor and descriptor.fields_by_name.get(path[0])
+    if field is None:
+        return False
+    return _is_bare_at(field.message_type, path[1:]) if path[1:] else _is_bare(field)
+
+
+def _converter(descriptor: Any, paths: Mapping[Path, bool]) -> Convert:
+    """From a message to a dict of the fields on `paths`, which says of each if it is a time."""
+    wanted: dict[Any, tuple[str, Convert | None]] = {}
+    zeros = {}
+    for field in descriptor.fields:
+        if inner := {path[1:]: each for path, each in paths.items() if path[0] == field.name}:
+            convert = _field_converter(field, inner)
+            wanted[field] = field.name, convert
+            if _is_bare(field) and not inner.get(()):  # a time of zero is no time
+                zero = field.default_value
+                zeros[field.name] = convert(zero) if convert else zero
+
+    def as_dict(message: Any) -> dict[str, Any]:
+        event = zeros.copy()
+        for field, value in message.ListFields():
+            if field in wanted:
+                name, convert = wanted[field]
+                event[name] = convert(value) if convert else value
+        return event
+
+    return as_dict
+
+
+def _field_converter(field: Any, paths: Mapping[Path, bool]) -> Convert | None:
+    """None if JSON takes the value as it is."""
+    is_single = field.has_presence or field.default_value != []
+    inner = field.message_type
+    if inner and is_single and () not in paths and inner.full_name != "google.protobuf.Struct":
+        return _converter(inner, paths)
+    if inner or not is_single or field.type == field.TYPE_BYTES:
+        return lambda value: as_json_value(_plain(value))
+    if field.enum_type:
+        names = {number: each.name for number, each in field.enum_type.values_by_number.items()}
+        return lambda value: names.get(value, value)
+    if field.type in (field.TYPE_DOUBLE, field.TYPE_FLOAT):
+        return as_json_value
+    return None
 
 
 def _plain(value: Any) -> Any:
