@@ -1,6 +1,7 @@
 """What `Monitor` returns for a single event."""
 
-from math import nan
+from itertools import chain
+from math import isfinite, nan
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,6 +16,7 @@ from stream_cp.engine import Engine, Results
 from stream_cp.engine.inputs.lists import class_name
 from stream_cp.engine.single.entry import classes_of, set_field
 from stream_cp.scores.codes import class_code
+from stream_cp.values.scalars import plain
 
 
 class Outcome(msgspec.Struct, frozen=True, gc=False):
@@ -114,6 +116,45 @@ class Interval(msgspec.Struct, frozen=True, gc=False):
     @property
     def width(self) -> float:
         return self.upper - self.lower
+
+    def to_dict(self) -> dict[str, Any]:
+        """What was issued, in the types of JSON. As in the records, an unbounded end is None.
+
+        >>> Interval("a", 1.5, float("inf"), False).to_dict()
+        {'lower': 1.5, 'upper': None, 'empty': False}
+        """
+        shown: dict[str, Any] = {"lower": _finite(self.lower), "upper": _finite(self.upper)}
+        if self.set is not None:
+            shown = {"set": [*map(plain, self.set)]}
+        if self.intervals is not None:
+            shown["intervals"] = [[*map(_finite, piece)] for piece in self.intervals]
+        shown["empty"] = self.empty
+        if self.levels:
+            shown["levels"] = {str(level): each.to_dict() for level, each in self.levels.items()}
+        return shown
+
+    @property
+    def served(self) -> dict[str, Any]:
+        """The fields that tell an engine that this was handed out. They are valid JSON too.
+
+        >>> Interval("a", 1.5, float("inf"), False).served
+        {'served_lower': 1.5, 'served_upper': 'inf'}
+        """
+        if self.set is not None:
+            return {"served_set": [*map(class_name, self.set)]}
+        if self.intervals is not None or self.empty:
+            ends = chain.from_iterable(self.intervals or ())
+            return {"served_intervals": [*map(_spelled, ends)]}
+        return {"served_lower": _spelled(self.lower), "served_upper": _spelled(self.upper)}
+
+
+def _finite(end: float) -> float | None:
+    return end if isfinite(end) else None
+
+
+def _spelled(end: float) -> float | str:
+    """A null would say that nothing was served."""
+    return end if isfinite(end) else str(end)
 
 
 def _holds(name: Any, code: float) -> bool:

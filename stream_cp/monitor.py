@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from math import nan
 from typing import Any, BinaryIO, Self, Unpack
 
+from msgspec.structs import replace
+
 from stream_cp.answers import Interval, Outcome, interval_of, outcome_of, plain_answers
 from stream_cp.config import Config, parse_config
 from stream_cp.config.keywords import Keywords
@@ -12,6 +14,7 @@ from stream_cp.engine.core.batch import HAS_LABEL, HAS_PREDICTION
 from stream_cp.engine.inputs.binary import spell_out
 from stream_cp.engine.inputs.lists import ClassTable
 from stream_cp.engine.inputs.names import DEFAULT_KEY
+from stream_cp.engine.preview.preview import Preview
 from stream_cp.engine.single.entry import QUALIFIERS, SingleEntry, name_classes
 from stream_cp.engine.single.offer import NO_OUTCOME, UNREAD
 from stream_cp.engine.storage.loading import Snapshot
@@ -63,6 +66,7 @@ class Monitor:
         self.engine = engine
         self._names = engine.names
         self._entry = SingleEntry(engine, *plain_answers(engine))
+        self._preview: tuple[Preview, Monitor] | None = None
         self._offer, self._exclusively = self._entry.offer, self._entry.exclusively
 
     @property
@@ -103,6 +107,31 @@ class Monitor:
         if type(answer) is Interval:
             return answer
         return self._exclusively(self._predict, answer, prediction, id, key, timestamp, fields)
+
+    def peek(
+        self,
+        prediction: Any = None,
+        id: str | int | None = None,
+        key: str | None = None,
+        timestamp: Any = nan,
+        **fields: Any,
+    ) -> Interval:
+        """The interval or set that `predict` would give now. Nothing changes, and nothing waits.
+
+        It takes the arguments of `predict`. It raises no alarm and finds no outcome. To have the
+        interval judged, give its `served` fields to a later `predict`.
+
+        Raises:
+            RejectedEvent: The event is bad.
+
+        >>> monitor = Monitor(coverage=0.8, calibrator={"method": "window"})
+        >>> monitor.warm(predictions=[10] * 9, labels=range(11, 20))
+        >>> monitor.peek(20).upper, monitor.counters()["pending"]
+        (28.0, 0)
+        """
+        if "label" in fields:
+            raise TypeError("peek takes no label: it learns nothing")
+        return self._exclusively(self._peek, prediction, id, key, timestamp, fields)
 
     def observe(
         self,
@@ -216,6 +245,11 @@ class Monitor:
         snapshot = Snapshot.open(data)
         stored = {name: getattr(snapshot.config, name) for name in Config.__struct_fields__}
         engine = Engine.load(snapshot, parse_config({**stored, **settings}) if settings else None)
+        return cls.around(engine)
+
+    @classmethod
+    def around(cls, engine: Engine) -> Self:
+        """A monitor for an engine that exists already. Nothing else may use the engine."""
         monitor = cls.__new__(cls)
         monitor._adopt(engine)
         return monitor
@@ -227,6 +261,21 @@ class Monitor:
         rejected = self.engine.warm(columns)
         self.engine.end_warming()
         return rejected
+
+    def _peek(
+        self, prediction: Any, id: Any, key: Any, timestamp: Any, fields: dict[str, Any]
+    ) -> Interval:
+        if not self._preview:
+            preview = Preview(self.engine)
+            self._preview = preview, Monitor.around(preview)
+        preview, monitor = self._preview
+        interval = preview.run(lambda: monitor.predict(prediction, id, key, timestamp, **fields))
+        if preview.is_behind:  # labels of any key are due first, so all state is copied
+            monitor = Monitor.restore(self.engine.snapshot())
+            interval = monitor.predict(prediction, id, key, timestamp, **fields)
+        if interval.alarm or interval.outcome:
+            return replace(interval, alarm=None, outcome=None)
+        return interval
 
     def _predict(
         self,

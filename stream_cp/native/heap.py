@@ -11,9 +11,9 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 from stream_cp.native.checked import CHECKED, bounded
 from stream_cp.native.jit import kernel, macro
-from stream_cp.native.pointers import array_at, numbers_at
+from stream_cp.native.pointers import array_at, move_bytes, numbers_at
 from stream_cp.native.records import Layout, Record, record, tagged
-from stream_cp.native.tables import TABLE, cell, row_address
+from stream_cp.native.tables import TABLE, cell, has_room, row_address
 
 HEAP = record(words=TABLE, free=(np.int32, 256), unused=np.int64)  # words in the free lists
 
@@ -71,6 +71,17 @@ def release(heap: Record, block: int) -> None:
     cells[block] = heap.free[size_class]
     heap.free[size_class] = block
     heap.unused += _words_in(size_class)
+
+
+@kernel
+def copy_block(heap: Record, block: int) -> int:
+    """A new block with the same contents, or 0 if the heap must grow first."""
+    words = _words_in(cell(heap.words, block - 1, np.int64)) - 1
+    if not has_room(heap.words, words + 1):
+        return 0
+    copy = allocate(heap, words)
+    move_bytes(block_address(heap, copy), block_address(heap, block), 8 * words)
+    return copy
 
 
 @macro

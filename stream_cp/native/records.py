@@ -15,6 +15,11 @@ def record(**fields: Any) -> Layout:
     return np.dtype(list(fields.items()), align=True)
 
 
+def extended(layout: Layout, **fields: Any) -> Layout:
+    """A record that starts as `layout` does, and so can pass for one."""
+    return record(**{name: layout[name] for name in layout.names or ()}, **fields)
+
+
 def tagged(layout: Layout, **tags: Any) -> Layout:
     """The same layout, with notes for `tag_of`. Kernels do not see them."""
     return np.dtype(layout, metadata=tags)

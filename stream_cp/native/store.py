@@ -85,6 +85,10 @@ class Store:
         address = array.ctypes.data if capacity else self.address  # asking takes most of the time
         _HEADER.pack_into(self._bytes, offset, address, array.strides[0], size, capacity, 0)
 
+    def lend(self, path: str, other: "Store") -> None:
+        """Put a table's array, spare rows and all, behind another store's table as well."""
+        other.attach(path, self._tables[path], self._header(path)[_SIZE])
+
     def address_of(self, path: str) -> int:
         """Where the record that starts with this field lies."""
         return self.address + self._places[path][1]

@@ -101,14 +101,20 @@ class Names:
         slot = self.known.get(name)
         if slot is not None:
             return slot
-        tidy = tuple(self._spellings.get(part, part) for part in map(read_name, name))
-        if tidy != name:
-            return self.slot_of(tidy)
-        if name[0] is None:
-            return self.slot_of((DEFAULT_KEY, *name[1:]))
+        name = self._spelled(name)
+        if name in self.known:
+            return self.known[name]
         if any(part and len(part.encode()) > LONGEST_TEXT for part in name):
             return NO_SLOT
-        return self._add(Name(name[0], *name[1:]))
+        return self._add(name)
+
+    def find(self, name: tuple[str | None, ...]) -> int | None:
+        """The same, but None for a name that has no slot yet."""
+        return self.known.get(name if name in self.known else self._spelled(name))
+
+    def _spelled(self, name: tuple[str | None, ...]) -> Name:
+        key, *rest = (self._spellings.get(part, part) for part in map(read_name, name))
+        return Name(key or DEFAULT_KEY, *rest)
 
     def slots_of(self, keys: Encoded, rest: Encoded) -> NDArray[np.int32]:
         """`slot_of` for many rows, given their keys and the rest of their names."""

@@ -63,12 +63,20 @@ def _own_thresholds(core: Record, own_slot: Record) -> Any:
 
 
 @kernel
+def ready_thresholds(core: Record, own_slot: Record) -> Any:
+    """A class's own thresholds."""
+    if not _own(core, own_slot).ready:  # its calibrator has relearned
+        _renew(core, own_slot, row(core.state.pending.rows, 0, TICKET))
+    return _own_thresholds(core, own_slot)
+
+
+@kernel
 def _shared(core: Record, slot: Record) -> Record:
     return record_at(address_of(slot) + core.wiring.shared_scores, SHARED_SCORES)
 
 
 @kernel
-def _is_young(core: Record, own_slot: Record) -> bool:
+def has_few_scores(core: Record, own_slot: Record) -> bool:
     return window_of(core, own_slot).sorted.count < core.rules.own_scores
 
 
@@ -82,20 +90,19 @@ def find_levels(core: Record, slot: Record, ticket: Record) -> None:
     for at in range(len(codes)):
         entry = find_entry(heap, classes, codes[at], at)
         firsts[at] = entry and entry - core.wiring.window
-        young += not entry or _is_young(core, record_at(int(firsts[at]), SLOT))
+        young += not entry or has_few_scores(core, record_at(int(firsts[at]), SLOT))
 
     shared = thresholds_of(core, ticket)
     for tail in range(tails):
-        shared[tail] = _shared_threshold(core, slot, tail) if young > FEW else np.inf
+        shared[tail] = shared_threshold(core, slot, tail) if young > FEW else np.inf
     least = tails
     for at in range(len(codes)):
         thresholds = shared
         if firsts[at]:
             own_slot = record_at(int(firsts[at]), SLOT)
-            own, shares = _own(core, own_slot), young > FEW and _is_young(core, own_slot)
-            if not own.ready:  # its calibrator has relearned
-                _renew(core, own_slot, row(core.state.pending.rows, 0, TICKET))
-            thresholds = shared if shares else _own_thresholds(core, own_slot)
+            own, shares = _own(core, own_slot), young > FEW and has_few_scores(core, own_slot)
+            ready = ready_thresholds(core, own_slot)
+            thresholds = shared if shares else ready
             if shares or thresholds[0] == np.inf:
                 own.untested_until = slot.labels.count + 1
         first = 0
@@ -116,7 +123,7 @@ def add_classes_of(core: Record, pieces: Record, tail: int) -> None:
 
 
 @kernel
-def _shared_threshold(core: Record, slot: Record, tail: int) -> float:
+def shared_threshold(core: Record, slot: Record, tail: int) -> float:
     scores = column(core.state.heap, _shared(core, slot).table, SCORES)
     rank = conformal_rank(len(scores), 1 - row(core.calibration.tails, tail, TAIL).alpha)
     return scores[rank - 1] if rank <= len(scores) else np.inf
@@ -140,7 +147,7 @@ def teach_own_class(core: Record, slot: Record, ticket: Record, bands: int) -> f
     if not address:
         return event.p_value
     own_slot, lag = record_at(address, SLOT), event.lag
-    window, is_young = window_of(core, own_slot), _is_young(core, own_slot)
+    window, is_young = window_of(core, own_slot), has_few_scores(core, own_slot)
     if not window.sorted.count:
         _own(core, own_slot).untested_until = slot.labels.count
     noise = uniform(event.entropy, 0)
@@ -156,7 +163,7 @@ def teach_own_class(core: Record, slot: Record, ticket: Record, bands: int) -> f
     push(heap, core.calibration.windowing, window, event.value)
     event.lag = lag
     if is_young:
-        _share(core, _shared(core, slot), _is_young(core, own_slot))
+        _share(core, _shared(core, slot), has_few_scores(core, own_slot))
     return chance
 
 

@@ -1,0 +1,7 @@
+"""Intervals that change nothing: from a copy of one slot, or from tables of thresholds.
+
+| module | job |
+|---|---|
+| `copies` | copying a slot and its pool, on top of the engine's own heap |
+| `preview` | an engine that runs each prediction on such a copy, for `Monitor.peek` |
+"""
