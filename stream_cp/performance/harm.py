@@ -28,8 +28,10 @@ ACCURACY, AUC = range(2)
 BLOCK_LENGTH = 500
 PATIENCE = 2
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 200  # that the usual predictions rest on
-MATERIAL = 0.05
+MATERIAL, LEAST_MATERIAL = 0.05, 0.001
 UNUSUAL = 4.0  # standard deviations
+
+Figures = tuple[float, float]
 
 _PREDICTIONS = record(count=(np.float32, BINS), stated=(np.float32, BINS))
 HARM_WATCH = record(
@@ -66,7 +68,7 @@ def _close_block(watch: Record, recalibration: Record, threshold: float, harm: R
     latest = _implied(watch.block, recalibration, threshold)
     is_suspect = False
     for figure in range(len(FIGURES)):
-        is_suspect |= abs(usual[figure] - latest[figure]) > _tolerance(watch, figure)
+        is_suspect |= abs(usual[figure] - latest[figure]) > _tolerance(watch, figure, usual, latest)
     if not is_suspect or watch.blocks < FEWEST_BLOCKS:
         _accept(watch, usual, latest)
         return
@@ -76,24 +78,30 @@ def _close_block(watch: Record, recalibration: Record, threshold: float, harm: R
         return
     latest = _implied(watch.suspect, recalibration, threshold)
     for figure in range(len(FIGURES)):
-        if usual[figure] - latest[figure] > _tolerance(watch, figure):
+        tolerance = _tolerance(watch, figure, usual, latest)
+        if usual[figure] - latest[figure] > tolerance:
             harm.predictions, harm.figure = PATIENCE * BLOCK_LENGTH, figure
-            harm.evidence = (usual[figure] - latest[figure]) / _tolerance(watch, figure)
+            harm.evidence = (usual[figure] - latest[figure]) / tolerance
             harm.before, harm.after = usual[figure], latest[figure]
     _move(watch.suspect, watch.usual, 0.0)
     watch.suspects = 0
 
 
 @kernel
-def _tolerance(watch: Record, figure: int) -> float:
-    return max(MATERIAL, UNUSUAL * math.sqrt(watch.variance[figure]))
+def _tolerance(watch: Record, figure: int, usual: Figures, latest: Figures) -> float:
+    material = MATERIAL
+    if figure == ACCURACY:  # with a rare class, twice the errors is far less than `MATERIAL`
+        material = min(MATERIAL, max(1 - max(usual[figure], latest[figure]), LEAST_MATERIAL))
+    return max(material, UNUSUAL * math.sqrt(watch.variance[figure]))
 
 
 @kernel
-def _accept(watch: Record, usual: tuple[float, float], latest: tuple[float, float]) -> None:
+def _accept(watch: Record, usual: Figures, latest: Figures) -> None:
     """Add the block to the usual ones, and with it a lone suspect that came before."""
     for figure in range(len(FIGURES)):
-        gap = _tolerance(watch, figure) if watch.suspects else usual[figure] - latest[figure]
+        gap = usual[figure] - latest[figure]
+        if watch.suspects:
+            gap = _tolerance(watch, figure, usual, latest)
         if not math.isnan(gap):
             weight = 1 / min(watch.blocks, MOST_BLOCKS)
             watch.variance[figure] += weight * (gap * gap - watch.variance[figure])
@@ -111,7 +119,7 @@ def _move(source: Record, target: Record, kept: float) -> None:
 
 
 @summing_kernel
-def _implied(predictions: Record, recalibration: Record, threshold: float) -> tuple[float, float]:
+def _implied(predictions: Record, recalibration: Record, threshold: float) -> Figures:
     """The expected value of each of `FIGURES`; NaN where there is none."""
     right = positives = negatives = ordered_pairs = 0.0
     for at in range(BINS):

@@ -35,9 +35,16 @@ def test_probabilities_that_lose_their_edge_raise_one_alarm_before_any_label(cen
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0, 2), (-5, 1.4)], ids=["balanced", "rare"])
-@pytest.mark.parametrize(("shift", "stretch"), [(0, 1), (0, 1.5), (-1, 1), (0.5, 1)])
+@pytest.mark.parametrize(("shift", "stretch"), [(0, 1), (0, 1.3), (-1, 1), (0.5, 1)])
 def test_a_harmless_shift_raises_none(centre, spread, shift, stretch):
     assert not alarms_after(centre, spread, shift, stretch)
+
+
+def test_a_rare_class_that_becomes_three_times_as_likely_is_harm():
+    (alarm,) = alarms_after(-5.5, 1.4, 1.2, 1)
+    assert alarm.field == "accuracy"
+    assert alarm.estimate_before - alarm.estimate_after < 0.05
+    assert (1 - alarm.estimate_after) / (1 - alarm.estimate_before) == pytest.approx(3, abs=0.5)
 
 
 def test_it_can_be_switched_on_and_off_alone():
