@@ -88,3 +88,18 @@ def test_incidents_come_first_and_a_series_has_one_row_for_all_its_horizons(repl
     assert all(int(shop) < 8 for shop in listed[:5])
     assert "3 horizons" in series
     assert "and 14 more Horizon 1 2 3 coverage" in series
+
+
+def test_an_incident_stays_in_the_summary_of_a_later_night_with_no_alarm(replay, tmp_path):
+    def night(days, scale):
+        day, shop = np.indices((len(days), 24)).reshape(2, -1)
+        errors = np.random.default_rng(days[0]).normal(size=len(day)) * np.where(shop < 8, scale, 1)
+        columns = {"key": shop, "region": np.where(shop < 8, "south", "north")}
+        columns |= {"timestamp": 86400 * (day + days[0]), "prediction": 0 * errors, "label": errors}
+        return replay(columns, "--set", 'drift.segments=["region"]', f"--state={tmp_path}/state")
+
+    assert night(range(60), 1)[0]["open_incidents"] == []
+    assert night(range(60, 65), 4)[0]["open_incidents"][0] == "region south"
+    summary, text = night([65], 1)
+    assert (summary["alarms"], summary["open_incidents"][0]) == (0, "region south")
+    assert "Incidents still open from earlier runs: region south" in text

@@ -21,11 +21,12 @@ _TITLES = {
     "average_precision": "avg prec",
     "precision": "precision",
     "recall": "recall",
+    "accuracy": "accuracy",
     "log_loss": "log loss",
     "brier": "Brier",
 }
 _OF_CLASSES = ("precision", "recall")
-_ESTIMATED = {"mae": "MAE", "bias": "bias", "accuracy": "accuracy", "auc": "AUC"}
+_ESTIMATED = ("mae", "bias", "accuracy", "auc", "precision", "recall")
 
 
 def performance_parts(summary: Summary) -> Iterator[RenderableType]:
@@ -39,7 +40,9 @@ def performance_parts(summary: Summary) -> Iterator[RenderableType]:
         yield Text("\n".join(printable(each["verdict"]) for each in comparisons))
     if overall["by_class"]:
         yield _classes(overall["by_class"], summary.engine.config.coverage)
-    if estimates := figures.estimates(summary.waiting()):
+    # A fleet of forecasts always has some waiting, and ten rows of it would say nothing.
+    waiting = summary.waiting()
+    if (summary.sets or len(waiting) <= _ROWS_SHOWN) and (estimates := figures.estimates(waiting)):
         yield _estimates(estimates)
 
 
@@ -73,6 +76,8 @@ def _classes(classes: Mapping[str, Any], target: float) -> RenderableType:
 def _estimates(estimates: Mapping[Name, Any]) -> RenderableType:
     names = sorted(estimates, key=lambda name: -estimates[name]["predictions"])[:_ROWS_SHOWN]
     shown = [figure for figure in _ESTIMATED if any(figure in estimates[name] for name in names)]
+    if "recall" in shown:  # of a binary classifier, and more telling
+        shown.remove("accuracy")
     rows: list[Row] = [
         (
             name_text(name),
@@ -81,7 +86,7 @@ def _estimates(estimates: Mapping[Name, Any]) -> RenderableType:
         )
         for name in names
     ]
-    header = ["Estimated, 90% sure", "latest", *map(_ESTIMATED.__getitem__, shown)]
+    header = ["Estimated, 90% bounds", "latest", *map(_TITLES.__getitem__, shown)]
     return figure_listing(header, rows, len(estimates))
 
 

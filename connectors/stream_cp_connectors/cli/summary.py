@@ -21,6 +21,7 @@ from stream_cp_connectors.terminal.triage import (
 )
 
 _STRETCHES, _LEAST_STRETCH = 48, 50
+_NAMED = 3
 _LOSSES = {
     "pending": "predictions still waiting for a label",
     "early_labels": "labels that match no prediction",
@@ -76,7 +77,7 @@ def _headline(summary: Summary) -> Table:
     grid.add_row("Rejected", Text(f"{rejected:,}", "bold yellow") if rejected else "none")
     losses = [f"{what}: {counters[name]:,}" for name, what in _LOSSES.items() if counters[name]]
     if losses:
-        grid.add_row("Unjoined", "\n".join(losses))
+        grid.add_row("Not judged", "\n".join(losses))
     for place, remark in enumerate(summary.remarks()):
         grid.add_row("" if place else "Notes", printable(remark))
     written = summary.folder, summary.table, summary.report, summary.state
@@ -102,15 +103,21 @@ def _coverage(totals: Mapping[str, Any], target: float) -> Text:
 
 
 def _incidents(summary: Summary) -> Text:
-    incidents, alarms = summary.incidents.ranked(), summary.counters()["alarms"]
-    if not alarms:
-        return Text("none")
-    still_open = sum(each.is_open for each in incidents)
-    return Text.assemble(
-        (f"{still_open:,} open", "bold red") if still_open else "none open",
-        f", {summary.incidents.total:,} in all",
-        (f"  {alarms:,} alarm{'s' * (alarms > 1)}", "dim"),
-    )
+    lines = []
+    if alarms := summary.counters()["alarms"]:
+        still_open = sum(each.is_open for each in summary.incidents.ranked())
+        lines.append(
+            Text.assemble(
+                (f"{still_open:,} open", "bold red") if still_open else "none open",
+                f", {summary.incidents.total:,} in all",
+                (f"  {alarms:,} alarm{'s' * (alarms > 1)}", "dim"),
+            )
+        )
+    if earlier := summary.open_from_earlier_runs():
+        more = f" and {len(earlier) - _NAMED:,} more" * (len(earlier) > _NAMED)
+        subjects = printable("; ".join(earlier[:_NAMED]))
+        lines.append(Text(f"still open from earlier runs: {subjects}{more}", "bold red"))
+    return Text("\n").join(lines) or Text("none")
 
 
 def _unlabelled(summary: Summary) -> Text | None:

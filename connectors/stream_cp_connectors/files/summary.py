@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cp.engine import Engine, Name, Results
+from stream_cp.engine.outputs.open_incidents import open_incidents
 from stream_cp.evaluation import Evaluation, Figures
 from stream_cp.evaluation.totals import ratio
 from stream_cp.tables.assumption import Assumption
@@ -88,6 +89,21 @@ class Summary:
         keys = self.engine.keys()
         return {keys["names"][slot] for slot in np.flatnonzero(keys["pending"])}
 
+    def open_from_earlier_runs(self) -> list[str]:
+        """The pools, segments and keys whose incident stays open, with no alarm in this run."""
+        if self.whole_history:
+            return []
+        told = [each for each in self.incidents.ranked() if each.is_open]
+        shared = [(each.first.pool, each.first.segment) for each in told if each.is_shared]
+        subjects = [
+            ", ".join(f"{what} {value}" for what, value in parts.items() if value) or "all keys"
+            for each in open_incidents(self.engine)
+            if each not in shared and (parts := {**(each.segment or {}), "pool": each.pool})
+        ]
+        table, named = self.engine.keys(), {key for each in told for key in each.keys}
+        keys = (table["names"][at].key for at in np.flatnonzero(table["live"] & table["incident"]))
+        return list(dict.fromkeys([*subjects, *(key for key in keys if key not in named)]))
+
     @property
     def failed(self) -> bool:
         """Whether the results would mislead. `failure` says why."""
@@ -136,12 +152,14 @@ class Summary:
     def as_json(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         counters = self.counters()
+        still_open = [each.subject for each in self.incidents.ranked() if each.is_open]
         return {
             "events": self.events,
             **self.figures.summary(self.waiting()),
             **counters,
             "coverage": ratio(counters["covered"], counters["labels"]),
             "target": self.engine.config.coverage,
+            "open_incidents": still_open + self.open_from_earlier_runs(),
             "rejected_by_code": dict(self.rejections.by_code),
             "notes": self.remarks(),
             "assumption": self.assumption and self.assumption._asdict(),
