@@ -1,20 +1,15 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere. The guides have tests of their own."""
 
 import re
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from stream_cp_connectors.cli import execute
 from stream_cp_connectors.settings import load_settings
-from tests.kafka.deployment import Deployment, Replica, eventually
-from tests.services.prometheus import need
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-TUTORIAL = ROOT / "docs" / "tutorial.md"
+GUIDES = ROOT / "docs" / "guides"
 
 
 @pytest.fixture(autouse=True)
@@ -26,8 +21,8 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language)]
+def pages_with(language, but=None):
+    pages = [page for page in PAGES if blocks(page, language) and page.parent != but]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -40,7 +35,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pages_with("python")
+@pages_with("python", but=GUIDES)
 def test_python_examples_run(page):
     run_python(page)
 
@@ -61,26 +56,3 @@ def test_links_lead_to_files_and_headings(page):
         target = page.parent / (file or page.name)
         assert target.exists()
         assert not anchor or anchor in anchors(target)
-
-
-@pytest.mark.xdist_group("broker")
-def test_the_tutorial_leads_from_a_file_to_metrics(broker, tmp_path, capsys):
-    run_python(TUTORIAL)
-    Path("stream-cp.toml").write_text(*blocks(TUTORIAL, "toml"))
-    commands = re.findall(r"^stream-cp (.*)", "".join(blocks(TUTORIAL, "sh")), re.MULTILINE)
-    *steps, service = map(shlex.split, commands)
-    with Deployment(broker, tmp_path) as deployment:
-        for step in steps:
-            assert execute(step + deployment.arguments()) == 0
-        assert re.search(r"porto, since .*\s+Labels rose", capsys.readouterr().out)
-
-        replica = Replica(service + deployment.arguments(), tmp_path / "run.log", {})
-        deployment.replicas.append(replica)
-        eventually(lambda: replica.metric("stream_cp_labels_total") == 8000)
-        assert replica.metric("stream_cp_covered_total") == pytest.approx(7200, abs=80)
-        alarms = {(alarm["key"], alarm["kind"]) for alarm in deployment.records("alarms", 1)}
-        assert alarms == {("porto", "drift")}
-
-    Path("deploy").symlink_to(ROOT / "deploy")
-    Path("prometheus.yml").write_text(*blocks(TUTORIAL, "yaml"))
-    subprocess.run([need("promtool"), "check", "config", "prometheus.yml"], check=True)
