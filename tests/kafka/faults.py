@@ -100,7 +100,7 @@ class Storm:
         self.deployment, self.rng = deployment, random.Random(seed)
         self.patches = SMALL_SNAPSHOTS.copy()
         if is_merged(deployment):
-            self.patches["outbox.Outbox._prune"] = keep_journal
+            self.patches["pruning.Pruner.go_on"] = keep_journal
         self.alive, self.done, self.pauses = [], Counter(), []
         self.most_copies, self.misbehaved = 2, []
 

@@ -124,6 +124,8 @@ def test_check_refuses_a_session_timeout_that_the_brokers_would(deployment, clie
     too_long = ["kafka.session_timeout_ms=700000"]
     assert deployment.create_inputs().command("check", overrides=too_long) == 2
     assert "the brokers allow only 1000 to 600000" in capsys.readouterr().err
+    assert deployment.command("check", overrides=["kafka.session_timeout_ms=2000"]) == 0
+    assert "broker.session.timeout.ms is 3000" in capsys.readouterr().out
 
 
 def test_a_replica_that_never_restores_reports_the_waiting_input_and_can_be_ended(deployment):

@@ -1,7 +1,7 @@
 """Gathers one transaction: output records, journal entries, slices of snapshots and offsets."""
 
-import time
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,16 +13,17 @@ from stream_cp.drift.alarm import Alarm, IncidentEnd
 from stream_cp.engine import Rejection, Results
 from stream_cp.tables.joining import column
 from stream_cp_connectors.codec.records import encode_table
-from stream_cp_connectors.kafka import frames, logs
+from stream_cp_connectors.kafka import frames
 from stream_cp_connectors.kafka.clients.interface import (
     Assignment,
     Checkpoint,
     Cluster,
     Place,
 )
-from stream_cp_connectors.kafka.errors import KafkaFailure
+from stream_cp_connectors.kafka.clients.patience import in_background
 from stream_cp_connectors.kafka.events import COPY, rejected_records, texts
 from stream_cp_connectors.kafka.pool_incidents import HOME, Report, in_order, is_shared
+from stream_cp_connectors.kafka.pruning import Pruner
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.kafka.snapshots import SnapshotRecords
 from stream_cp_connectors.kafka.topics import Topology
@@ -30,14 +31,14 @@ from stream_cp_connectors.kafka.transactions import Records, Transactions
 from stream_cp_connectors.prometheus.service import ServiceMetrics
 
 SLICES_A_COMMIT = 8  # a large snapshot rides along with many transactions, and stalls none
-PRUNE_RETRY_SECONDS = 60
 MAX_RECORD_BYTES = 1_000_000  # with its key, within the limit that Kafka has by default
 
 
 class UnsentSnapshot(NamedTuple):
     journal_bytes: int
     records: SnapshotRecords
-    replaces: dict[Place, int]  # the records before these offsets, once it is committed whole
+    first_slices: list[bytes]  # taken at once, so that a small snapshot holds up no batch
+    replaces: Future[dict[Place, int]]  # the records before these offsets, once it is whole
 
 
 class Outbox:
@@ -51,13 +52,16 @@ class Outbox:
         metrics: ServiceMetrics,
     ) -> None:
         self._cluster, self._transactions, self._topology = cluster, transactions, topology
-        self._metrics = metrics
+        self.pruner = Pruner(cluster, metrics)
         self._slice_bytes = frames.slice_bytes(topology.record_bytes("state"))
         self._slices_a_commit = SLICES_A_COMMIT * frames.SLICE_BYTES // self._slice_bytes
         self._records: list[Records] = []
         self.snapshots: dict[Shard, UnsentSnapshot] = {}
-        self._replaced: dict[Place, int] = {}  # by snapshots, and not yet deleted
-        self._prune_due = 0.0
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether a snapshot is still being read from its engine."""
+        return not all(each.records.is_done for each in self.snapshots.values())
 
     def add(
         self, topic: str, shard: int, values: Sequence[bytes], keys: list[bytes] | None = None
@@ -106,9 +110,10 @@ class Outbox:
         read = {
             place: shard.offsets[place] for place in self._topology.private_inputs(shard.partition)
         }
-        replaces = read | {state: self._cluster.bounds([state])[state].end}
+        replaces = in_background(lambda: read | {state: self._cluster.bounds([state])[state].end})
         journal_bytes, records = shard.journal_bytes, shard.snapshot(self._slice_bytes)
-        self.snapshots[shard] = UnsentSnapshot(journal_bytes, records, replaces)
+        first_slices = records.take(self._slices_a_commit)
+        self.snapshots[shard] = UnsentSnapshot(journal_bytes, records, first_slices, replaces)
 
     def abandon_snapshots(self) -> None:
         for shard, snapshot in self.snapshots.items():
@@ -121,8 +126,11 @@ class Outbox:
         checkpoints: dict[Place, Checkpoint] = {}
         for shard in shards:
             records = shard.seal(self._slice_bytes)
-            if shard in self.snapshots:
-                records += self.snapshots[shard].records.take(self._slices_a_commit)
+            if snapshot := self.snapshots.get(shard):
+                snapshot.replaces.result()  # the log's end must be known before more is written
+                count = self._slices_a_commit - len(snapshot.first_slices)
+                records = snapshot.first_slices + records + snapshot.records.take(count)
+                snapshot.first_slices.clear()
             if records:
                 self.add("state", shard.partition, records)
                 checkpoints |= shard.checkpoints(self._topology.inputs(shard.partition))
@@ -132,8 +140,8 @@ class Outbox:
         for shard in [shard for shard, each in self.snapshots.items() if each.records.is_done]:
             snapshot = self.snapshots.pop(shard)
             shard.snapshot_bytes, shard.is_saved = snapshot.records.size, True
-            self._replaced |= snapshot.replaces
-        self._prune()
+            self.pruner.replaced |= snapshot.replaces.result()
+        self.pruner.go_on()
         return bool(checkpoints)
 
     def _record_bytes(self, topic: str) -> int:
@@ -142,14 +150,3 @@ class Outbox:
     def _reject(self, shard: int, events: pa.Table, rejected: list[tuple[int, Rejection]]) -> None:
         records = rejected_records(events, rejected, self._record_bytes("rejected"))
         self.add("rejected", shard, records)
-
-    def _prune(self) -> None:
-        if not self._replaced or time.monotonic() < self._prune_due:
-            return
-        try:
-            self._cluster.delete_before(self._replaced)
-            self._replaced = {}
-        except KafkaFailure as failure:
-            self._prune_due = time.monotonic() + PRUNE_RETRY_SECONDS
-            logs.warning("old state was not deleted", error=str(failure))
-        self._metrics.unpruned.set(bool(self._replaced))

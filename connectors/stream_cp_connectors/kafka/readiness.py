@@ -64,6 +64,12 @@ def _check_timeout(cluster: Cluster, timeout: int) -> Iterator[Finding]:
         config = cluster.broker_config()
     except KafkaFailure:
         config = {}
+    if timeout <= int(config.get("broker.session.timeout.ms") or 0):
+        yield Finding(
+            "warning",
+            f"{setting}, and broker.session.timeout.ms is {config['broker.session.timeout.ms']}: "
+            "losing the group's coordinator will pause output for as long as both together",
+        )
     least, most = (config.get(f"group.{end}.session.timeout.ms") for end in ("min", "max"))
     if least and most:
         most = str(min(int(most), int(config.get("transaction.max.timeout.ms") or most)))

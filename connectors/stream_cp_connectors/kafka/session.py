@@ -144,17 +144,16 @@ class Session:
         for shard in self._owned.shards.values():
             if shard.wants_snapshot and not self._outbox.snapshots:  # one at a time bounds memory
                 self._outbox.begin_snapshot(shard)
-                self._commit(assignment)  # so a small one is done before the next batch
 
     @property
     def _batch_limit(self) -> int:
-        return min(self._batch, SNAPSHOT_BATCH) if self._outbox.snapshots else self._batch
+        return min(self._batch, SNAPSHOT_BATCH) if self._outbox.is_streaming else self._batch
 
     def _poll(self) -> dict[Place, Messages]:
         """The last turn's work counts towards the interval, so that load adds little latency."""
         interval = self._topology.kafka.commit_interval_ms / 1000
         wait = max(self._polled_at + interval - time.monotonic(), interval / 10)
-        polled = self._reader.poll(self._batch_limit, 0.001 if self._outbox.snapshots else wait)
+        polled = self._reader.poll(self._batch_limit, 0.001 if self._outbox.is_streaming else wait)
         self._polled_at = time.monotonic()
         return polled
 
@@ -228,6 +227,7 @@ class Session:
                 self._outbox.begin_snapshot(shard)
             while self._outbox.snapshots:
                 self._commit(assignment)
+        self._outbox.pruner.finish()
 
 
 def _log_alarms(alarms: list[Alarm]) -> None:

@@ -39,6 +39,14 @@ def within(seconds: float, doing: str, call: Callable[[], Answer]) -> Answer:
     given (https://github.com/confluentinc/librdkafka/issues/5456). A replica stuck there would
     keep its place in the group, and so stall the others' rebalances too.
     """
+    try:
+        return in_background(call).result(seconds)
+    except TimeoutError:
+        raise NoAnswer(f"cannot {doing}: no answer in {seconds:g} s") from None
+
+
+def in_background(call: Callable[[], Answer]) -> Future[Answer]:
+    """On a thread that, unlike an executor's, does not keep the process from ending."""
     outcome: Future[Answer] = Future()
 
     def attempt() -> None:
@@ -48,7 +56,4 @@ def within(seconds: float, doing: str, call: Callable[[], Answer]) -> Answer:
             outcome.set_exception(error)
 
     Thread(target=attempt, daemon=True).start()
-    try:
-        return outcome.result(seconds)
-    except TimeoutError:
-        raise NoAnswer(f"cannot {doing}: no answer in {seconds:g} s") from None
+    return outcome
