@@ -45,7 +45,7 @@ $(BIN)/uv:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
-	$(INSTALL) -e '.[kafka-python,avro,msk,batch,river]' --group dev
+	$(INSTALL) -e '.[kafka-python,avro,msk,batch,river,spark]' --group dev
 	touch $@
 
 .venv/.bench: .venv/.dev

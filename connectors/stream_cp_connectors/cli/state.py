@@ -94,14 +94,14 @@ def reset(
 
 @state.command("import")
 def import_file(
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A snapshot.")],
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The state.")],
     config: ConfigFile = None,
     overrides: Overrides = None,
     partitioner: Annotated[
         Partitioner | None, typer.Option(help="The producer's, if no events show it yet.")
     ] = None,
 ) -> None:
-    """Start a new deployment from the file of `replay --state`, or a Monitor's snapshot."""
+    """Start a new deployment from the state of `replay --state`, a Monitor or a Spark backfill."""
     from stream_cp_connectors.kafka.clients import connect
     from stream_cp_connectors.kafka.seeding import seed
     from stream_cp_connectors.settings import load_settings

@@ -1,5 +1,6 @@
 """Sorts more rows than memory should hold: in runs on disk, which are then merged."""
 
+import bisect
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -24,7 +25,7 @@ class _Chunk(NamedTuple):
 
 
 class DiskSort:
-    """Takes tables, and gives their rows back by the columns `keys`, which must be numbers."""
+    """Takes tables, and gives their rows back by the columns `keys`, which hold no null or NaN."""
 
     def __init__(self, keys: Sequence[str]) -> None:
         self._keys = keys
@@ -68,7 +69,8 @@ class DiskSort:
 
     def _sorted(self, tables: Sequence[pa.Table]) -> pa.Table:
         table = combine(tables).combine_chunks()
-        return table.take(pc.sort_indices(table, [(key, "ascending") for key in self._keys]))
+        order = pc.sort_indices(table, [(key, "ascending") for key in self._keys]).to_numpy()
+        return table if (order[1:] > order[:-1]).all() else table.take(order)
 
     def _take_run(self) -> pa.Table:
         run, self._run, self._run_bytes = self._run, [], 0
@@ -81,18 +83,15 @@ class DiskSort:
             start = file.tell()
             with pa.ipc.new_stream(file, chunk.schema) as writer:
                 writer.write_table(chunk)
-            first = tuple(chunk[key][0].as_py() for key in self._keys)
-            self._chunks.append(_Chunk(first, start, file.tell() - start))
+            self._chunks.append(_Chunk(self._keys_at(chunk, 0), start, file.tell() - start))
 
     def _count_before(self, table: pa.Table, bound: tuple[Any, ...]) -> int:
-        start, stop = 0, len(table)
-        for key, value in zip(self._keys, bound, strict=True):
-            tied = table[key].to_numpy()[start:stop]
-            start, stop = (
-                start + tied.searchsorted(value),
-                start + tied.searchsorted(value, "right"),
-            )
-        return int(start)
+        return bisect.bisect_left(
+            range(len(table)), bound, key=lambda row: self._keys_at(table, row)
+        )
+
+    def _keys_at(self, table: pa.Table, row: int) -> tuple[Any, ...]:
+        return tuple(table[key][row].as_py() for key in self._keys)
 
 
 def sort_on_disk(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

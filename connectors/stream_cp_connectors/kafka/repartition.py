@@ -1,13 +1,14 @@
 """Brings each key's events together, whatever partitions they arrived on."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from confluent_kafka import murmur2
 
-from stream_cp.tables.joining import combine
+from stream_cp.tables.joining import column, combine
 from stream_cp.tables.reader import no_columns
 from stream_cp_connectors.codec.records import MAX_ORIGINAL_BYTES
 from stream_cp_connectors.kafka import frames
@@ -29,28 +30,42 @@ from stream_cp_connectors.kafka.events import (
     to_bytes,
 )
 
+Partitioner = Callable[[str, int], int]
+
 
 def partition_of(key: str, partitions: int) -> int:
     """Where Kafka's Java client would put the key."""
     return murmur2(key.encode(), partitions)
 
 
-def route(events: pa.Table, shards: int, record_bytes: int) -> Iterator[tuple[int, list[bytes]]]:
-    """The records for each shard. Each gets a copy of a label that has an id and no key."""
+PARTITIONERS: dict[str, Partitioner] = {
+    "murmur2": partition_of,
+    "crc32": lambda key, partitions: zlib.crc32(key.encode()) % partitions,
+}
+
+
+def shares(
+    events: pa.Table, shards: int, home_of: Partitioner = partition_of
+) -> Iterator[tuple[int, pa.Table]]:
+    """The events of each shard. Each gets a `COPY` of a label that has an id and no key."""
     keys = texts(events, "key")
     names = keys.fill_null(DEFAULT_KEY).dictionary_encode()
-    homes = np.array([partition_of(name, shards) for name in names.dictionary.to_pylist()])
-    home = homes[names.indices.to_numpy()]
-    by_id = pc.and_(lone_labels(fields_of(events)), texts(events, "id").is_valid())
-    keyless = pc.and_(keys.is_null(), by_id).to_numpy(False)
+    homes = np.array([home_of(name, shards) for name in names.dictionary.to_pylist()], np.int32)
+    home, keyless = homes[names.indices.to_numpy()], np.zeros(len(events), bool)
+    if keys.null_count:
+        by_id = pc.and_(lone_labels(fields_of(events)), column(events, "id").is_valid())
+        keyless = pc.and_(keys.is_null(), by_id).to_numpy(False)
+    for shard in range(shards):
+        if len(rows := np.flatnonzero((home == shard) | keyless)):
+            yield shard, events.take(rows).append_column(COPY, pa.array(home[rows] != shard))
+
+
+def route(events: pa.Table, shards: int, record_bytes: int) -> Iterator[tuple[int, list[bytes]]]:
+    """The records for each shard."""
     # One byte more than a rejected record shows, so that it still says that it was cut.
     text = pc.binary_slice(events[TEXT], 0, MAX_ORIGINAL_BYTES + 1)
-    events = events.drop_columns(TEXT).append_column(TEXT, text)
-    for shard in range(shards):
-        rows = np.flatnonzero((home == shard) | keyless)
-        if len(rows):
-            bound = events.take(rows).append_column(COPY, pa.array(home[rows] != shard))
-            yield shard, list(_pack(bound, record_bytes))
+    for shard, bound in shares(events.drop_columns(TEXT).append_column(TEXT, text), shards):
+        yield shard, list(_pack(bound, record_bytes))
 
 
 def arrivals(place: Place, messages: Messages) -> pa.Table:
