@@ -1,4 +1,4 @@
-"""What metrics, the live page and the report cost the engine."""
+"""What metrics and the live page cost the engine."""
 
 import subprocess
 import sys
@@ -14,7 +14,6 @@ from stream_cp.config import parse_config
 from stream_cp.engine import Engine
 from stream_cp_connectors.prometheus.metrics import Metrics
 from stream_cp_connectors.settings.metrics import MetricsSettings
-from stream_cp_connectors.web.report import Report
 
 KEYS = 10_000
 BATCH = 20_000
@@ -83,20 +82,6 @@ def _turn(engine: Engine, metrics: Metrics, columns: dict) -> np.ndarray:
     return np.diff([*times, time.thread_time()])
 
 
-def reported(keys: int, events: int) -> list[object]:
-    """The report's share of a replay, without reading a file or evaluating distributions."""
-    engine, report, traffic = Engine(CONFIG), Report(CONFIG, "benchmark"), batches(keys)
-    recording = 0.0
-    for _ in range(events // BATCH):
-        results = engine.process(next(traffic))
-        start = time.process_time()
-        report.record(results)
-        recording += time.process_time() - start
-    start = time.process_time()
-    size = len(report.html(engine.counters()).encode())
-    return [f"{events:,}", f"{keys:,}", recording, time.process_time() - start, round(size / 1e3)]
-
-
 def main(data: Path | None) -> None:
     cases = {
         "default cap, live page on": MetricsSettings("127.0.0.1:0"),
@@ -115,9 +100,4 @@ def main(data: Path | None) -> None:
             "counting ns/event",
         ],
         [[name, *scraped(settings)] for name, settings in cases.items()],
-    )
-    show(
-        "The report",
-        ["events", "keys", "s to collect", "s to write", "kB"],
-        [reported(keys, 10_000_000) for keys in (1, KEYS)],
     )

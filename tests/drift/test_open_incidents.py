@@ -3,7 +3,7 @@ import pytest
 
 from stream_cp.config import parse_config
 from stream_cp.engine import Engine
-from stream_cp.engine.outputs.open_incidents import open_incidents
+from stream_cp.engine.open_incidents import open_incidents
 
 
 def rounds(count, growth, field):

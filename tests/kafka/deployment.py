@@ -55,12 +55,15 @@ def _run(arguments, log, patches, release):
     faulthandler.enable(2)
     for name, value in patches.items():
         owner, _, attribute = name.rpartition(".")
-        setattr(pkgutil.resolve_name(f"stream_cp_connectors.kafka.{owner}"), attribute, value)
+        package = (
+            "stream_cp_connectors" if owner.startswith("web.") else "stream_cp_connectors.kafka"
+        )
+        setattr(pkgutil.resolve_name(f"{package}.{owner}"), attribute, value)
     sys.exit(execute(arguments))
 
 
 class Replica:
-    """A process of `stream-cp run`. `patches` replace names in the `kafka` package.
+    """A process of `stream-cp run`. `patches` replace names in the `kafka` package, or `web`.
 
     `release` is a folder with another release's source, to run in place of this one.
     """

@@ -39,7 +39,7 @@ def region_breaks(incidents, calm_after, engine=None):
 def test_the_horizons_of_a_key_share_one_incident_until_it_ends(batch, after, is_open):
     labels = errors((2000, 1), (200, 30), (after, 1))
     (incident,) = play(Incidents(), labels, batch, key=["a"], horizon=["1", "2"]).ranked()
-    assert {alarm.horizon for alarm in incident.alarms} == {"1", "2"}
+    assert incident.alarm_count >= 2
     assert (incident.subject, incident.hurts, incident.is_open) == ("a", True, is_open)
     assert (incident.end is None) == is_open
 
@@ -49,8 +49,10 @@ def test_a_segment_is_one_incident_until_every_engine_has_ended_it():
     first = incidents.ranked()[0]
     assert (first.subject, first.affected, first.is_open) == ("region eu", 20, True)
     assert {int(key[2:]) for key in first.keys} <= set(range(10))
-    incidents.abandon([0])
+    incidents.align([], {})  # the first engine's partition moves away, and back
     assert not first.is_open
+    incidents.align([], {(("region", "eu"),): [2]})
+    assert first.is_open
 
 
 def test_open_incidents_come_first_and_are_never_forgotten(monkeypatch):
@@ -72,7 +74,7 @@ def test_series_are_ranked_by_status_and_then_by_excess_misses():
         Name("silent"): (0, 0, 0),
         Name("unbounded"): (100, 10, 9),
         Name("alarmed"): (1000, 1000, 900),
-        **{Name("spread", horizon=str(each)): (30, 30, 21) for each in range(12)},
+        **{Name("spread", horizon=str(each)): (30, 30, 18) for each in range(12)},
     }
     incidents = play(Incidents(), errors((1000, 1), (100, 30)), key=["alarmed"]).ranked()
     ranking = Ranking(list(streams), Counts(*np.array([*streams.values()]).T), incidents, 0.9)
@@ -87,4 +89,4 @@ def test_series_are_ranked_by_status_and_then_by_excess_misses():
         ("new", Status.TOO_FEW_LABELS),
     ]
     assert ranking.streams(1) == [3, 2]
-    assert ranking.impact[0] == pytest.approx(72)
+    assert ranking.impact[0] == pytest.approx(108)

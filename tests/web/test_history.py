@@ -1,25 +1,39 @@
+"""What the page is drawn from, against plain references."""
+
 import numpy as np
 import pytest
 
 from stream_cp.config import parse_config
 from stream_cp.engine import Engine
+from stream_cp.evaluation import Figures
+from stream_cp.evaluation.slot_map import SlotMap
 from stream_cp_connectors.web import history as history_module
+from stream_cp_connectors.web import report as report_module
 from stream_cp_connectors.web.history import History
-from stream_cp_connectors.web.pictures import picture
-from stream_cp_connectors.web.verdict import Verdict
+from stream_cp_connectors.web.pictures import stream_picture
+from stream_cp_connectors.web.report import Report
+from stream_cp_connectors.web.stories import incident_view
+from stream_cp_connectors.web.survey import Survey
+from stream_cp_connectors.web.verdict import verdict
 
 CONFIG = parse_config({"calibrator": {"method": "window"}})
 
 
-def play(keys, labels, batch=10**9, config=CONFIG, **options):
-    """The history of these events, and all their results."""
-    engine, history, batches = Engine(config), History(config, **options), []
-    for start in range(0, len(labels), batch):
-        part = labels[start : start + batch]
-        columns = {"key": list(keys[start : start + batch]), "prediction": 0 * part, "label": part}
-        batches.append(engine.process(columns))
-        history.record(batches[-1])
-    return history, batches
+def played(*batches, live=False, config=CONFIG):
+    """The history of these batches, and their results."""
+    engine, figures = Engine(config), Figures(config)
+    history = History(config, figures.totals, figures.rows, live=live)
+    slots, all_results = SlotMap(figures.rows.__getitem__), list(map(engine.process, batches))
+    for results in all_results:
+        figures.record(results)
+        history.record(results, slots.rows_for(results))
+    return history, all_results
+
+
+def batches_of(keys, labels, size=10**9, **more):
+    columns = {"key": keys, "prediction": 0 * labels, "label": labels} | more
+    starts = range(0, len(labels), size)
+    return [{name: each[at : at + size] for name, each in columns.items()} for at in starts]
 
 
 def errors(*stretches):
@@ -27,81 +41,115 @@ def errors(*stretches):
     return np.concatenate([random.normal(0, scale, size) for size, scale in stretches])
 
 
-def summary(history, live):
-    return Verdict(history, live=live).overview([])["verdict"]
+def judged(*batches, live=False):
+    first = verdict(Survey(played(*batches, live=live)[0]), None)[0]
+    return first["tone"], first["headline"], first["detail"]
 
 
-@pytest.mark.parametrize("longest_stride", [1, 4, 1 << 31])
-@pytest.mark.parametrize(("size", "batch"), [(1, 1), (2100, 7), (30_001, 9000)])
-def test_cells_equal_a_plain_reference(size, batch, longest_stride):
-    keys = np.random.default_rng(0).choice(["a", "b"], size).tolist()
-    history, batches = play(keys, errors((size, 1)), batch, longest_stride=longest_stride)
-    outcomes = np.concatenate([each.outcomes for each in batches])
+@pytest.mark.parametrize(
+    ("longest", "budget"), [(1, 4096), (4, 512), (1 << 30, 4096), (1 << 30, 64)]
+)
+@pytest.mark.parametrize(("size", "batch"), [(1, 1), (2100, 70), (30_001, 9000)])
+def test_cells_equal_a_plain_reference(monkeypatch, size, batch, longest, budget):
+    """The third key comes late, and so takes room from the others."""
+    monkeypatch.setattr(history_module, "LIVE_STRIDE", longest)
+    monkeypatch.setattr(history_module, "LIVE_CELLS", budget)
+    random = np.random.default_rng(0)
+    keys = np.array(list("abc"))[random.integers(2 + (np.arange(size) > size / 2))]
+    history, results = played(*batches_of(keys, errors((size, 1)), batch), live=True)
+    outcomes = np.concatenate([each.outcomes for each in results])
     for row, name in enumerate(history.names):
-        own = outcomes[outcomes["slot"] == batches[-1].names.index(name)]
-        drawn, cells = picture(history, row), history.cells(row)
-        assert drawn["at"][-1] == len(own)
-        assert min(len(own), 512) <= len(cells) <= 1024
-        assert drawn["stride"] <= longest_stride
-        starts = [max(drawn["at"][0] - drawn["stride"], 0), *drawn["at"][:-1]]
-        for cell, start, end, coverage in zip(
-            cells, starts, drawn["at"], drawn["coverage"], strict=True
-        ):
-            assert (cell["label"], cell["upper"]) in own[["label", "upper"]][start:end].tolist()
-            assert cell["evidence"] == np.float32(own["evidence"][start:end].max())
-            since = max(start + drawn["stride"] - drawn["window"], starts[0])
-            judged = own["covered"][since:end][np.isfinite(own["size"][since:end])]
-            expected = judged.mean() if len(judged) else np.nan
-            assert coverage == pytest.approx(expected, abs=1e-4, nan_ok=True)
+        own = outcomes[outcomes["slot"] == results[-1].names.index(name)]
+        drawn, cells = stream_picture(history, row, 1024), history.traces.cells(row)
+        assert min(len(own), budget // 4 * 3 // 8) <= len(cells) <= max(budget // 4, size == 1)
+        edges = len(own) - cells["labels"].sum(dtype=int) + np.append(0, cells["labels"]).cumsum()
+        assert edges[0] == 0 or longest < 1 << 30
+        for at, cell in enumerate(cells):
+            part = own[edges[at] : edges[at + 1]]
+            assert cell["sample"][["label", "upper"]].item() in part[["label", "upper"]].tolist()
+            assert cell["evidence"] == np.float32(part["evidence"].max())
+            assert drawn["x"][at] == np.flatnonzero(keys == name.key)[edges[at + 1] - 1]
+            since = edges[edges <= edges[at + 1] - drawn["window"]].max(initial=edges[0])
+            window = own[since : edges[at + 1]]
+            covered = window["covered"][np.isfinite(window["size"])]
+            expected = covered.mean() if len(covered) >= 20 else np.nan
+            assert drawn["coverage"][at] == pytest.approx(expected, abs=1e-3, nan_ok=True)
 
 
 @pytest.mark.parametrize("phase", range(8))
 def test_the_sample_shows_its_share_of_misses_on_a_cycle(phase):
     labels = errors((32_000, 1)) * np.where(np.arange(32_000) % 8 == phase, 100, 1)
-    history, _ = play(["a"] * len(labels), labels)
-    assert history.cells(0)["covered"].mean() == pytest.approx(0.9, abs=0.04)
+    history, _ = played({"prediction": 0 * labels, "label": labels})
+    assert np.mean(history.traces.cells(0)["sample"]["outcome"] == 0) == pytest.approx(
+        0.1, abs=0.04
+    )
 
 
 @pytest.mark.parametrize("batch", [333, 10**9])
-def test_an_alarm_is_marked_at_the_label_that_raised_it(batch):
-    history, batches = play(["a", "b"] * 2000, errors((3000, 1), (1000, 30)), batch)
-    alarms = [alarm for each in batches for alarm in each.alarms]
-    assert {alarm.key for alarm in alarms} == {"a", "b"}
-    for row, key in enumerate("ab"):
-        expected = [int(alarm.id) // 2 + 1 for alarm in alarms if alarm.key == key]
-        assert [mark["at"] for mark in picture(history, row)["alarms"]] == expected
+@pytest.mark.parametrize("field", [None, "id", "timestamp", "target_time"])
+def test_an_onset_and_its_alarm_lie_on_the_charts_own_axis(batch, field):
+    times = 1e9 + 60 * np.arange(4000)
+    more = {field: [f"e{at}" for at in range(4000)] if field == "id" else times} if field else {}
+    labels = errors((3000, 1), (1000, 30))
+    history, _ = played(*batches_of(["a", "b"] * 2000, labels, batch, **more))
+    clock = stream_picture(history, 0, 1024)["clock"]
+    assert clock == ("time" if field in ("timestamp", "target_time") else "position")
+    incidents = history.incidents.ranked()
+    assert {each.subject for each in incidents} == {"a", "b"}
+    for incident in incidents:
+        view, alarm = incident_view(history, incident), incident.first
+        for place, id in ("onset", alarm.change_id), ("raised", alarm.id):
+            position = int(id.removeprefix("e"))
+            assert view[place][clock] == (times[position] if clock == "time" else position)
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-30, 0), (1e30, 0), (1, 1e11)])
 def test_rounding_keeps_the_errors_whatever_the_unit(unit, offset):
-    history, labels = History(CONFIG), offset + errors((100, unit))
-    history.record(Engine(CONFIG).process({"prediction": np.full(100, offset), "label": labels}))
-    assert picture(history, 0)["label"] == pytest.approx(labels, rel=0, abs=unit / 1000)
+    labels = offset + errors((100, unit))
+    history, _ = played({"prediction": np.full(100, offset), "label": labels})
+    assert stream_picture(history, 0, 1024)["label"] == pytest.approx(
+        labels, rel=0, abs=unit / 1000
+    )
 
 
-def test_memory_is_bounded_and_a_late_key_in_trouble_gets_a_full_picture(monkeypatch):
-    for name, value in {"FIRST_KEYS": 1, "NEXT_KEYS": 1, "MOST_KEYS": 4}.items():
-        monkeypatch.setattr(history_module, name, value)
-    keys = list("abcdef") * 1000 + ["c"] * 600
-    history, _ = play(keys, errors((6000, 1), (600, 30)), batch=600)
-    assert [len(history.cells(row)) for row in range(5)] == [1000, 32, 600, 0, 0]
-    assert history.traces["labels"].tolist() == [1000, 1000, 1600, 1000, 2000]
-    assert picture(history, 2)["at"] == list(range(1001, 1601))
+def test_the_cells_go_to_the_worst_key_though_it_comes_last(monkeypatch):
+    monkeypatch.setattr(history_module, "REPORT_CELLS", 32)
+    monkeypatch.setattr(history_module, "FAVOURITES", 1)
+    keys = list("abcdef") * 1000 + ["a"] * 300 + ["f"] * 300
+    history, _ = played(*batches_of(keys, errors((6000, 1), (300, 4), (300, 100)), 300))
+    cells = [len(history.traces.cells(row)) for row in range(6)]
+    assert (max(cells[:4]) <= 8, min(cells[:4]) > 2, cells[4:]) == (True, True, [0, 300])
+    assert history.traces.cells(0)["labels"].sum() == 1300
+
+
+def test_a_report_keeps_the_alarm_of_every_broken_key(monkeypatch):
+    monkeypatch.setattr(report_module, "ALL_BYTES", 0)
+    engine, figures = Engine(CONFIG), Figures(CONFIG)
+    report = Report(engine, figures, "test")
+    for key in range(30):
+        columns = batches_of([str(key)] * 700, errors((600, 1), (100, 30)), pool=[str(key)] * 700)
+        figures.record(results := engine.process(columns[0]))
+        report.record(results)
+    view = report.view()
+    assert len(view["details"]) == 1
+    assert {each["subject"] for each in view["incidents"] if each["changes"]} == set(
+        map(str, range(30))
+    )
 
 
 def test_many_healthy_keys_are_all_on_target():
-    history, _ = play([f"k{index}" for index in range(500)] * 200, errors((100_000, 1)))
-    assert summary(history, live=False)["headline"] == "Coverage kept its promise"
-    assert summary(history, live=True)["tone"] == "good"
+    batches = batches_of([f"k{index}" for index in range(500)] * 200, errors((100_000, 1)))
+    assert judged(*batches)[:2] == ("good", "Coverage kept its promise")
+    assert judged(*batches, live=True)[:2] == ("good", "Coverage is on target")
 
 
 def test_the_report_remembers_what_the_live_page_lets_go():
     keys = ["calm"] * 2000 + ["fragile"] * 2150
-    during, _ = play(keys, errors((4000, 1), (150, 30)))
-    after, _ = play(keys + ["fragile"] * 20_000, errors((4000, 1), (20_150, 30)))
-    assert summary(during, live=True)["headline"] == "Coverage is below target for fragile"
-    assert summary(after, live=True)["headline"] == "Coverage is on target"
-    assert summary(after, live=False)["headline"] == "The model's errors changed for fragile"
+    during = batches_of(keys, errors((4000, 1), (150, 30)))
+    after = batches_of(keys + ["fragile"] * 20_000, errors((4000, 1), (20_150, 30)))
+    assert judged(*during, live=True)[:2] == ("bad", "Errors grew for fragile")
+    assert judged(*after, live=True)[:2] == ("good", "Coverage is on target")
+    assert judged(*after)[:2] == ("warn", "Coverage kept its promise, through 1 incident")
 
 
 @pytest.mark.parametrize(
@@ -113,49 +161,33 @@ def test_the_report_remembers_what_the_live_page_lets_go():
     ],
 )
 def test_no_evidence_is_not_good_news(columns, headline):
-    history = History(CONFIG)
-    history.record(Engine(CONFIG).process(columns))
-    verdict = summary(history, live=False)
-    assert (verdict["tone"], verdict["headline"]) == ("none", headline)
-
-
-def played(*batches, config=CONFIG):
-    engine, history = Engine(config), History(config)
-    for columns in batches:
-        history.record(engine.process(columns))
-    return history
+    assert judged(columns)[:2] == ("none", headline)
 
 
 @pytest.mark.parametrize("live", [False, True])
-def test_unbounded_intervals_keep_no_promise(live):
+@pytest.mark.parametrize("output", ["prediction", "probability"])
+def test_what_was_issued_before_any_label_keeps_no_promise(live, output):
     ids = np.arange(500)
-    history = played({"id": ids, "prediction": 0.0 * ids}, {"id": ids, "label": errors((500, 1))})
-    view = Verdict(history, live=live).overview([0])
-    assert view["verdict"]["tone"] == view["keys"][0]["tone"] == "warn"
-    assert view["verdict"]["headline"].startswith("Most intervals")
-    assert (view["totals"]["coverage"], view["totals"]["unbounded"]) == (None, 500)
+    labels = ids % 2 if output == "probability" else errors((500, 1))
+    tone, headline, _ = judged(
+        {"id": ids, output: ids / 500}, {"id": ids, "label": labels}, live=live
+    )
+    assert (tone, headline) == ("warn", f"Most intervals {'are' if live else 'were'} unbounded")
 
 
 @pytest.mark.parametrize("live", [False, True])
 def test_one_labelled_key_in_ten_is_not_good_news(live):
     silent = {"key": list("abcdefghi") * 50, "prediction": np.zeros(450)}
-    history = played(silent, {"prediction": np.zeros(500), "label": errors((500, 1))})
-    verdict = summary(history, live)
-    assert (verdict["tone"], verdict["headline"]) == ("warn", "9 of 10 keys have had no label")
+    found = judged(silent, {"prediction": np.zeros(500), "label": errors((500, 1))}, live=live)
+    assert found[:2] == ("warn", "9 of 10 series have had no label")
 
 
 @pytest.mark.parametrize(("growth", "tone"), [(1, "good"), (3, "bad")])
 def test_short_series_are_judged_together(growth, tone):
     """Each has 9 unbounded intervals, whose credit would hide much of the shortfall."""
+    quiet = parse_config({"calibrator": {"method": "window"}, "drift": {"kinds": []}})
     keys = [f"k{index}" for index in range(300)] * 20
-    history, _ = play(keys, errors((3000, 1), (3000, growth)))
-    verdict = summary(history, live=False)
-    assert verdict["tone"] == tone
-    assert "2,700 more labels had an unbounded interval" in verdict["explanation"]
-
-
-def test_sets_that_were_issued_before_any_label_keep_no_promise():
-    ids = np.arange(500)
-    history = played({"id": ids, "probability": ids / 500}, {"id": ids, "label": ids % 2})
-    verdict = summary(history, live=False)
-    assert (verdict["tone"], verdict["headline"]) == ("warn", "Most intervals were unbounded")
+    history, _ = played(*batches_of(keys, errors((3000, 1), (3000, growth))), config=quiet)
+    (finding,) = verdict(Survey(history), None)
+    assert finding["tone"] == tone
+    assert "2,700 more had an unbounded interval" in finding["detail"]

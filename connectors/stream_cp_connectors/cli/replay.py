@@ -1,6 +1,7 @@
 """The `replay` command."""
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,10 @@ def replay(
         Path | None,
         typer.Option("--report", metavar="FILE.html", help="Write a report with charts."),
     ] = None,
+    drawn: Annotated[
+        list[str] | None,
+        typer.Option("--draw", metavar="KEY", help="Draw this key in full in the report."),
+    ] = None,
     table: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the rows with their intervals: .csv or .parquet."),
@@ -51,6 +56,8 @@ def replay(
 
     settings = load_settings(config, overrides)
     job = Replay(file, labels, output, report, as_json, not skip_evaluation, table, state)
+    files = {"labels": labels, "config": config, "state": state, "report": report}
+    job = job._replace(drawn=drawn or (), command=_command(file, files, overrides or ()))
     with progress_bar(file.name) as advance:
         summary = replay_file(job, settings, advance)
     if as_json:
@@ -61,3 +68,12 @@ def replay(
         print_summary(summary)
     if summary.failed:
         raise Failure(summary.failure())
+
+
+def _command(file: Path, files: Mapping[str, Path | None], overrides: Iterable[str]) -> list[str]:
+    """One that writes the same report. Kafka's settings play no part, and may hold secrets."""
+    words = ["stream-cp", "replay", str(file)]
+    words += [word for name, path in files.items() if path for word in (f"--{name}", str(path))]
+    kept = [each for each in overrides if "kafka" not in each.partition("=")[0]]
+    words += [word for each in kept for word in ("--set", each)]
+    return [word.encode(errors="replace").decode() for word in words]

@@ -2,13 +2,12 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from stream_cp.config import Config
 from stream_cp.engine import Engine, Results
 from stream_cp.evaluation import Evaluation, evaluated
 from stream_cp.tables.assumption import DelayCheck
@@ -39,6 +38,8 @@ class Replay(NamedTuple):
     evaluate: bool = True  # for the JSON and the report
     table: Path | None = None
     state: Path | None = None
+    drawn: Sequence[str] = ()  # keys that the report draws in full
+    command: Sequence[str] = ()  # its words, for the report to show
 
     @property
     def inputs(self) -> list[Path]:
@@ -67,6 +68,8 @@ def _check_targets(replay: Replay) -> None:
     targets = [path.resolve() for path in (replay.report, replay.table, replay.state) if path]
     if len(set(targets)) < len(targets):
         raise InputError("--report, --table and --state each need a file of their own")
+    if replay.drawn and not replay.report:
+        raise InputError("--draw needs --report, to draw in")
 
 
 class _Run:
@@ -98,7 +101,7 @@ class _Run:
         summary.whole_history = state is None
         delays = DelayCheck(self._config)
         with ExitStack() as stack:
-            outputs = _Outputs(replay, stack, self._config, state)
+            outputs = _Outputs(replay, stack, summary, state)
             played = processed(batches, engine, flush=state is None)
             for batch, results in stack.enter_context(closing(played)):
                 summary.record(batch, results)
@@ -129,7 +132,7 @@ class _Outputs:
     """Everything that a replay writes. None of it takes its name until all of it is whole."""
 
     def __init__(
-        self, replay: Replay, stack: ExitStack, config: Config, state: StateFile | None
+        self, replay: Replay, stack: ExitStack, summary: Summary, state: StateFile | None
     ) -> None:
         self._replay, self._state = replay, state
         self._records = self._table = self._page = self._report = self._next_state = None
@@ -144,7 +147,8 @@ class _Outputs:
         if replay.report:
             page = Draft(replay.report.parent, [replay.report.name], replay.inputs)
             self._page = stack.enter_context(closing(page))
-            self._report = Report(config, name_of(Path(replay.file.name)))
+            about = name_of(Path(replay.file.name)), replay.command, replay.drawn
+            self._report = Report(summary.engine, summary.figures, *about)
         if state and not state.unchanged:
             self._next_state = stack.enter_context(closing(state.draft(replay.inputs)))
 
@@ -167,7 +171,8 @@ class _Outputs:
         if self._table:
             self._table.write(inputs)
         if self._page and self._report:
-            html = self._report.html(summary.counters(), summary.evaluate())
+            summary.notes += self._report.notes()
+            html = self._report.html(summary.evaluate(), summary.remarks())
             self._page.files[0].write(html.encode())
         if self._state and self._next_state:
             self._state.write(summary.engine, self._next_state.files[0])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cp.engine import Engine, Name, Results
-from stream_cp.engine.outputs.open_incidents import open_incidents
+from stream_cp.engine.open_incidents import open_incidents
 from stream_cp.evaluation import Evaluation, Figures
 from stream_cp.evaluation.totals import ratio
 from stream_cp.tables.assumption import Assumption

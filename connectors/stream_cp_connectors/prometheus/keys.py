@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from stream_cp_connectors.prometheus.alarm_series import AlarmSeries, shared_lab
 from stream_cp_connectors.prometheus.exposition import expose
 from stream_cp_connectors.prometheus.series import OVERFLOW, Quota, SeriesTable
 from stream_cp_connectors.settings.metrics import MetricsSettings
+from stream_cp_connectors.web.models import ModelFigures
 
 
 class KeyMetrics:
@@ -87,6 +89,13 @@ class KeyMetrics:
             *performance.estimate_metrics(estimates, dict(zip(rows, labels, strict=True))),
             *performance.version_metrics(comparisons),
         ]
+
+    @contextmanager
+    def models(self) -> Iterator[ModelFigures]:
+        """Lend the figures of classes and versions to the live page."""
+        with self._lock:
+            series, comparisons = self._series, self._versions.summary()
+            yield ModelFigures(series.performance, len(series.labels), series.own_row, comparisons)
 
     def _live_rows(self, table: Mapping[str, Any]) -> NDArray[np.int64]:
         return self._slots.rows(table["names"], np.flatnonzero(table["live"]))

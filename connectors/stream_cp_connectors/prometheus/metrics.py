@@ -38,7 +38,9 @@ class Metrics:
         self._keys = KeyMetrics(settings, config)
         # The page shows raw values, so it leaves this machine only when asked to.
         shown = is_loopback(self._address[0]) if settings.page is None else settings.page
-        self._page = LivePage(config, local_only=not settings.page) if shown else None
+        self._page = (
+            LivePage(config, self._keys.models, local_only=not settings.page) if shown else None
+        )
         self._heartbeat: float | None = None
         self._refresh_due, self._engines = 0.0, 0
 
@@ -59,7 +61,7 @@ class Metrics:
         self._totals.refresh(engines)
         self._keys.refresh(tables)
         if self._page:
-            self._page.refresh(tables)
+            self._page.refresh(engines, tables)
         pause = min((time.thread_time() - started) / REFRESH_SHARE, 10)
         self._refresh_due, self._engines = now + max(pause, REFRESH_SECONDS), len(engines)
 

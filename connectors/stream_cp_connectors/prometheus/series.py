@@ -63,7 +63,7 @@ class SeriesTable:
 
     def row_of(self, name: Name, now: float, quota: Quota = Quota.KEYS) -> int:
         """Where `name` is counted. If it has no series, it gets them while `quota` lasts."""
-        parts = tuple(part or "" for part in name)  # to Prometheus, empty is the same as absent
+        parts = _parts(name)
         row = self._rows.get(parts)
         if row is not None and self._uses["quota"][row] != Quota.RETIRED:
             return row
@@ -77,6 +77,11 @@ class SeriesTable:
             row = self._add(parts)
         self._uses[row] = quota, now, now
         return row
+
+    def own_row(self, name: Name) -> int | None:
+        """That of `name`, if it has series of its own now."""
+        row = self._rows.get(_parts(name))
+        return row if row and self._uses["quota"][row] != Quota.RETIRED else None
 
     def exported(self) -> list[int]:
         """The rows that a scrape shows."""
@@ -118,3 +123,7 @@ class SeriesTable:
         self.totals.keep(rows)
         self.labels = [self.labels[row] for row in rows]
         self.alarms = [self.alarms[row] for row in rows]
+
+
+def _parts(name: Name) -> tuple[str, ...]:
+    return tuple(part or "" for part in name)  # to Prometheus, empty is the same as absent

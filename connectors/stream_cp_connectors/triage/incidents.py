@@ -7,17 +7,19 @@ The engine numbers incidents within each stream, pool and segment. A reader want
 3. Alarms of severity `info` open nothing. They make an incident that was never open.
 """
 
-from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from stream_cp.drift.alarm import ALL_KEYS, Alarm, IncidentEnd
 from stream_cp.engine import Name, Results
+from stream_cp.engine.open_incidents import OpenIncident
 from stream_cp.engine.outputs.alarms import in_order
 
-ALARMS_KEPT = 20  # the latest of each incident
 CLOSED_KEPT = 20_000
 _SEVERITIES = {"critical": 2, "warning": 1}
+
+Scope = tuple[tuple[str, str], ...]  # a segment's field and value, and the name of its pool
 
 
 @dataclass(eq=False)
@@ -28,15 +30,13 @@ class Incident:
         number: From 1, in the order of their first alarms.
         first: Its first alarm that did harm, which has the onset.
         cause: The alarm that says most: the first of its most severe, a pool's before a key's.
-        alarms: The latest, oldest first. `alarm_count` counts all.
         keys: Those that its alarms name, the heaviest first.
-        end: What ended it, unless it is open, never was, or lost its engine.
+        end: What ended it, unless it is open, never was, or its end was not seen.
     """
 
     number: int
     first: Alarm
     cause: Alarm
-    alarms: deque[Alarm] = field(default_factory=lambda: deque(maxlen=ALARMS_KEPT))
     alarm_count: int = 0
     keys: dict[str, None] = field(default_factory=dict)
     end: IncidentEnd | None = None
@@ -57,7 +57,7 @@ class Incident:
     @property
     def severity(self) -> int:
         """2 if critical, 1 for a warning, 0 if it did no harm."""
-        return _severity(self.cause)
+        return severity_of(self.cause)
 
     @property
     def hurts(self) -> bool:
@@ -75,24 +75,31 @@ class Incident:
         alarm = self.first
         if not self.is_shared:
             return alarm.key
-        parts = {**(alarm.segment or {}), "pool": alarm.pool, "version": alarm.model_version}
-        named = [f"{what} {value}" for what, value in parts.items() if value is not None]
-        return ", ".join(named) or "all keys"
+        version = None if alarm.pool else alarm.model_version
+        return subject_of(scope_of(alarm) + ((("version", version),) if version else ()))
 
     def _add(self, alarm: Alarm, member: Hashable) -> None:
-        self.alarms.append(alarm)
         self.alarm_count += 1
         self._numbers[member] = alarm.incident
         self.cause = max(self.cause, alarm, key=_weight)
-        if _is_of_many(alarm):
+        if is_of_many(alarm):
             self._affected[member] = max(self._affected.get(member, 0), alarm.keys or 0)
             self.keys = dict.fromkeys(alarm.heaviest_keys or ()) | self.keys
-        elif _severity(alarm) or not self.is_shared:
+        elif severity_of(alarm) or not self.is_shared:
             self.keys[alarm.key] = None
-        if _severity(alarm):
-            self.first = self.first if _severity(self.first) else alarm
+        if severity_of(alarm):
+            self.first = self.first if severity_of(self.first) else alarm
             self._open_in.add(member)
             self.end = None
+
+
+class Filed(NamedTuple):
+    """An alarm or an end in its incident, with the slot and the position of its event."""
+
+    incident: Incident
+    record: Alarm | IncidentEnd
+    slot: int
+    position: int
 
 
 class Incidents:
@@ -104,23 +111,23 @@ class Incidents:
         self._latest: dict[Hashable, Incident] = {}  # by subject
         self._most = 2 * CLOSED_KEPT
 
-    def record(self, results: Results, engine: Hashable = None) -> list[Incident]:
-        """Add a batch of `engine`, which tells several apart. Returns each alarm's incident."""
+    def record(self, results: Results, engine: Hashable = None) -> list[Filed]:
+        """Add a batch of `engine`, which tells several apart. Returns what it filed, in order."""
         if not len(results.outputs["alarms"]):
             return []
         ends = in_order(results.outputs["alarms"], are_ends=True)
-        places = [
-            place
-            for each in (results.raised, ends)
-            for place in each["engine"][["row", "outcome"]].tolist()
-        ]
+        fields = ["row", "outcome", "slot"]
+        places = [at for each in (results.raised, ends) for at in each["engine"][fields].tolist()]
         records: list[Alarm | IncidentEnd] = [*results.alarms, *results.ended]
         filed = []
-        for at in sorted(range(len(records)), key=places.__getitem__):
-            if isinstance(record := records[at], Alarm):
-                filed.append(self._file(record, engine))
-            else:
-                self._end(record, engine)
+        for (row, _, slot), each in sorted(
+            zip(places, records, strict=True), key=lambda x: x[0][:2]
+        ):
+            incident = (
+                self._file(each, engine) if isinstance(each, Alarm) else self._end(each, engine)
+            )
+            if incident:
+                filed.append(Filed(incident, each, slot, results.first_position + row))
         if len(self._kept) > self._most:
             self._forget_least()
         return filed
@@ -129,11 +136,30 @@ class Incidents:
         """Open ones first; then by harm, by severity, by the keys affected, and the latest."""
         return sorted(self._kept, key=_urgency, reverse=True)
 
-    def abandon(self, members: Iterable[Hashable]) -> None:
-        """Wait no longer for these streams or engines to end their incidents: they are gone."""
-        if gone := set(members):
-            for incident in self._latest.values():
-                incident._open_in -= gone
+    def align(
+        self, streams: Collection[Name], engines: Mapping[Scope, Collection[Hashable]]
+    ) -> set[Scope]:
+        """Let the incidents that have had no end be open just where the engines say so.
+
+        A partition may move away and come back, and its incidents end elsewhere meanwhile.
+
+        Args:
+            streams: Those that are in an incident now.
+            engines: For each pool and segment, the engines in which it is.
+
+        Returns:
+            The pools and segments that have an open incident here.
+        """
+        known = set()
+        for incident in self._latest.values():
+            if not incident.severity or incident.end:
+                continue
+            if incident.is_shared:
+                incident._open_in = set(engines.get(scope_of(incident.first), ()))
+                known.add(scope_of(incident.first))
+            else:
+                incident._open_in = {each for each in incident._numbers if each in streams}
+        return known
 
     def _file(self, alarm: Alarm, engine: Hashable) -> Incident:
         subject, member = _place_of(alarm, engine)
@@ -147,11 +173,13 @@ class Incidents:
         incident._add(alarm, member)
         return incident
 
-    def _end(self, end: IncidentEnd, engine: Hashable) -> None:
+    def _end(self, end: IncidentEnd, engine: Hashable) -> Incident | None:
         subject, member = _place_of(end, engine)
-        if (incident := self._latest.get(subject)) and incident.is_open:
-            incident._open_in.discard(member)
-            incident.end = None if incident.is_open else end
+        if not (incident := self._latest.get(subject)) or not incident.is_open:
+            return None
+        incident._open_in.discard(member)
+        incident.end = None if incident.is_open else end
+        return incident
 
     def _forget_least(self) -> None:
         ranked = self.ranked()
@@ -163,6 +191,16 @@ class Incidents:
 def stream_of(record: Alarm | IncidentEnd) -> Name:
     """The key, version, group and horizon that a record names."""
     return Name(record.key, record.model_version, record.group, record.horizon)
+
+
+def scope_of(record: Alarm | OpenIncident) -> Scope:
+    """The segment and the named pool that a record is of, if any."""
+    return (*(record.segment or {}).items(), *([("pool", record.pool)] if record.pool else []))
+
+
+def subject_of(scope: Scope) -> str:
+    """A scope in words."""
+    return ", ".join(f"{what} {value}" for what, value in scope) or "all keys"
 
 
 def _place_of(record: Alarm | IncidentEnd, engine: Hashable) -> tuple[Hashable, Hashable]:
@@ -177,7 +215,8 @@ def _is_shared(record: Alarm | IncidentEnd) -> bool:
     return record.scope in ("pool", "segment")
 
 
-def _is_of_many(alarm: Alarm) -> bool:
+def is_of_many(alarm: Alarm) -> bool:
+    """Whether a pool or a segment raised it."""
     return _is_shared(alarm) and alarm.key == ALL_KEYS
 
 
@@ -185,12 +224,13 @@ def _is_of_labels(alarm: Alarm) -> bool:
     return alarm.kind in ("drift", "coverage")
 
 
-def _severity(alarm: Alarm) -> int:
+def severity_of(alarm: Alarm) -> int:
+    """As `Incident.severity`."""
     return _SEVERITIES.get(alarm.severity or "", 0)
 
 
 def _weight(alarm: Alarm) -> tuple[int, ...]:
-    return _severity(alarm) > 0, _is_of_many(alarm), _is_of_labels(alarm), _severity(alarm)
+    return severity_of(alarm) > 0, is_of_many(alarm), _is_of_labels(alarm), severity_of(alarm)
 
 
 def _urgency(incident: Incident) -> tuple[int, ...]:

@@ -31,8 +31,9 @@ class Status(IntEnum):
     RECOVERED = 4
     INPUT_MOVED = 5
     UNBOUNDED = 6
-    ERRORS_CHANGED = 7
-    BELOW_TARGET = 8
+    IN_AN_INCIDENT = 7  # whose alarms were not seen
+    ERRORS_CHANGED = 8
+    BELOW_TARGET = 9
 
     @property
     def words(self) -> str:
@@ -42,7 +43,7 @@ class Status(IntEnum):
     def tone(self) -> str:
         """`good`, `warn`, `bad`, or `none` where nothing can be said."""
         if self >= Status.INPUT_MOVED:
-            return "bad" if self >= Status.ERRORS_CHANGED else "warn"
+            return "bad" if self >= Status.IN_AN_INCIDENT else "warn"
         return "good" if self in (Status.ON_TARGET, Status.RECOVERED) else "none"
 
 
@@ -63,19 +64,27 @@ class Counts(NamedTuple):
         return target * self.bounded_labels - self.bounded_covered
 
 
-def judge(counts: Counts, target: float, tests: int = 1) -> NDArray[np.int64]:
-    """The `Status` that the counts alone give. `tests` is how many are being judged in all."""
+def judge(counts: Counts, target: float, tests: int = 1, streams: Any = 1) -> NDArray[np.int64]:
+    """The `Status` that the counts alone give.
+
+    Args:
+        counts: Numbers, or arrays of them.
+        target: The coverage that was promised.
+        tests: How many are being judged in all.
+        streams: How many of a series the counts are summed over. Its horizons and versions meet
+            the same labels, so they are taken to miss in clusters of this number's square root.
+    """
     labels, bounded, _ = counts
     excess, allowed = counts.excess_misses(target), (1 - target) * bounded
 
-    def is_short(risk: float) -> Any:
+    def is_short(risk: float, cluster: Any = 1) -> Any:
         """By Bernstein's inequality, as in the alert rules."""
-        surprise = -math.log(risk)
+        surprise = -math.log(risk) * cluster
         chance = np.sqrt(2 * surprise * allowed) + 2 * surprise / 3
         return excess > np.maximum((MATERIAL - 1) * allowed, chance)
 
     conditions = {
-        Status.BELOW_TARGET: is_short(RISK / tests),
+        Status.BELOW_TARGET: is_short(RISK / tests, np.sqrt(streams)),
         Status.UNBOUNDED: (2 * bounded < labels) & (labels * (1 - target) >= FEWEST_MISSES),
         Status.MAYBE_LOW: is_short(DOUBT),
         Status.NO_LABELS: labels == 0,
@@ -92,6 +101,8 @@ class Ranking:
         counts: A row for each of them.
         incidents: Those that should bear on a status.
         target: The coverage that was promised.
+        inherited: Keys in an open incident that is not among `incidents`.
+        steady: Whether series that are well keep their order, and do not trade places by chance.
 
     Attributes:
         keys: The series, worst first. `status`, `counts` and `impact` are in this order.
@@ -102,22 +113,31 @@ class Ranking:
     """
 
     def __init__(
-        self, names: Sequence[Name], counts: Counts, incidents: Iterable[Incident], target: float
+        self,
+        names: Sequence[Name],
+        counts: Counts,
+        incidents: Iterable[Incident],
+        target: float,
+        *,
+        inherited: Iterable[str] = (),
+        steady: bool = False,
     ) -> None:
         self._names = names
         numbers: dict[str, int] = {}
         series = np.array([numbers.setdefault(name.key, len(numbers)) for name in names], np.int64)
         sums = Counts(*(np.bincount(series, column, len(numbers)) for column in counts))
         tests = len(names) + len(numbers) + 1  # all together are one more
-        status, self.stream_status = judge(sums, target, tests), judge(counts, target, tests)
+        status = judge(sums, target, tests, np.bincount(series))
+        self.stream_status = judge(counts, target, tests)
         status[series[self.stream_status == Status.BELOW_TARGET]] = Status.BELOW_TARGET
-        for incident in incidents:
-            if incident.is_open or incident.hurts:
-                named = [numbers[key] for key in incident.keys if key in numbers]
-                status[named] = np.maximum(status[named], _status_in(incident))
+        told = [(each.keys, _status_in(each)) for each in incidents if each.is_open or each.hurts]
+        for keys, least in [*told, (inherited, Status.IN_AN_INCIDENT)]:
+            named = [numbers[key] for key in keys if key in numbers]
+            status[named] = np.maximum(status[named], least)
         impact = sums.excess_misses(target)
-        order, keys = np.lexsort((-impact, -status)), list(numbers)
-        self.keys = [keys[number] for number in order.tolist()]
+        order = np.lexsort((-impact * (status > Status.ON_TARGET if steady else 1), -status))
+        by_number = list(numbers)
+        self.keys = [by_number[number] for number in order.tolist()]
         self.place = {key: place for place, key in enumerate(self.keys)}
         self.status, self.impact = status[order], impact[order]
         self.counts = Counts(*(column[order] for column in sums))

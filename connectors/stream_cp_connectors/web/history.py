@@ -1,116 +1,175 @@
-"""What the page remembers of each key, in bounded memory however long the stream is."""
+"""What the page remembers, in memory that does not grow with the length of the stream."""
 
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_cp.config import Config
-from stream_cp.engine import Name, Results
-from stream_cp.evaluation.slot_map import SlotMap
+from stream_cp.drift.alarm import Alarm
+from stream_cp.engine import Engine, Name, Results
+from stream_cp.engine.open_incidents import open_incidents
 from stream_cp.evaluation.totals import Totals
-from stream_cp.native.entries import run_compiled
-from stream_cp_connectors.web.alarms import Concern, Mark, concern_of
-from stream_cp_connectors.web.traces import CELL, TRACE, add_batch
+from stream_cp_connectors.triage.incidents import (
+    Incident,
+    Incidents,
+    Scope,
+    is_of_many,
+    scope_of,
+    severity_of,
+)
+from stream_cp_connectors.web.forecasts import LatestForecasts
+from stream_cp_connectors.web.places import Place, Places
+from stream_cp_connectors.web.traces import MOST_CELLS, Traces
 
-# The first keys get many cells, and so do the first that raise an alarm. The next get a few.
-MANY_CELLS, FIRST_KEYS, ALARMED_KEYS = 1024, 64, 128
-FEW_CELLS, NEXT_KEYS = 32, 16_384
-MOST_KEYS = 200_000  # any more are counted as one
-OTHERS = Name("(all further keys)")
+LIVE_CELLS, REPORT_CELLS, FAVOURITES = 1 << 19, 1 << 20, 128  # a cell takes 88 bytes
+LIVE_STRIDE = 64  # then old labels scroll away
 ALARMS_KEPT = 100  # the latest of each key
 RECENT_MISSES = 25  # "recent" is about as many labels as should have this many misses
 
+KeyTable = Mapping[str, Any]  # what `Engine.keys` gives
+
+
+class Mark(NamedTuple):
+    """An alarm, and the event that raised it."""
+
+    alarm: Alarm
+    raised: Place
+
+
+@dataclass
+class Span:
+    """Where an incident began, was first told of, and ended."""
+
+    onset: Place
+    raised: Place
+    end: Place | None = None
+
 
 class History:
-    """`totals` and `traces` have a row for each of `names`."""
+    """The traces, forecasts and incidents that go with some `totals`.
 
-    def __init__(self, config: Config, longest_stride: int = 1 << 31) -> None:
-        self.target = config.coverage
+    Args:
+        config: That of the engines whose results are recorded.
+        totals: Its owner adds each batch to it first.
+        rows: Each stream's row of `totals`, in order.
+        live: Whether old labels give way to new ones.
+        pinned: Keys whose pictures must be as full as can be.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        totals: Totals,
+        rows: Mapping[Name, int],
+        *,
+        live: bool,
+        pinned: Collection[str] = (),
+    ) -> None:
+        self.config, self.totals, self.live, self.pinned = config, totals, live, pinned
         self.recent_labels = round(RECENT_MISSES / (1 - config.coverage))
         self.names: list[Name] = []
-        self.marks: dict[int, deque[Mark]] = defaultdict(lambda: deque(maxlen=ALARMS_KEPT))
-        self.totals, self.rejected = Totals(config), 0
-        self._traces = np.zeros(16, TRACE)
-        # Memory is taken up only as cells are written.
-        self._cells = np.zeros(
-            MANY_CELLS * (FIRST_KEYS + ALARMED_KEYS) + FEW_CELLS * NEXT_KEYS, CELL
-        )
-        self._cells_given = self._widened = 0
-        self._longest_stride = longest_stride
-        self._rows: dict[Name, int] = {}
-        self.slots = SlotMap(self._row_of)
+        self.traces = Traces(LIVE_CELLS if live else REPORT_CELLS, FAVOURITES)
+        self.together = Traces(MOST_CELLS)  # all streams as one
+        self.together.grow(1)
+        self.forecasts = LatestForecasts(config)
+        self.incidents = Incidents()
+        self.spans: WeakKeyDictionary[Incident, Span] = WeakKeyDictionary()
+        self.marks: dict[str, deque[Mark]] = defaultdict(lambda: deque(maxlen=ALARMS_KEPT))
+        # Keys, pools and segments in an incident whose alarms came before this history began.
+        self.inherited_keys: list[str] = []
+        self.inherited_scopes: list[Scope] = []
+        self.rejected, self.latest_time, self.has_classes = 0, -np.inf, False
+        self._rows, self._places, self._has_horizons = rows, Places(), False
+        self._first_rows: dict[str, int] = {}
+        self._troubles: dict[int, tuple[Incident, float]] = {}
 
-    @property
-    def traces(self) -> NDArray[Any]:
-        return self._traces[: len(self.names)]
-
-    def cells(self, row: int) -> NDArray[Any]:
-        """A key's cells, oldest first."""
-        trace = self._traces[row]
-        return self._cells[trace["first_cell"] :][: trace["used"]]
-
-    def record(self, results: Results) -> None:
-        """Add a batch."""
-        rows = self.slots.rows_for(results)
-        self.totals.add(results, rows)
-        if results.alarms:
-            self._mark_alarms(results, rows)
-        pace = 1 - 1 / self.recent_labels, self._longest_stride
-        outcomes = results.outcomes, self.totals.bounded(results)
-        run_compiled(add_batch, self._traces, self._cells, rows, *outcomes, *pace)
+    def record(self, results: Results, rows: NDArray[np.int64], engine: Hashable = None) -> None:
+        """Add a batch of `engine`. `rows` has the row for each of its slots."""
+        self.adopt_new_streams()
         self.rejected += results.counts["rejected"]
+        self.has_classes |= bool(len(results.class_reports))
+        self._places.record(results)
+        for incident, record, slot, position in self.incidents.record(results, engine):
+            place = self._places.of(record, position)
+            if isinstance(record, Alarm):
+                self._note(incident, Mark(record, place), int(rows[slot]))
+            else:
+                self.spans[incident].end = place
+        if self._has_horizons:
+            self.forecasts.record(results, rows, len(self.names))
+        if len(results.settled):
+            self._trace(results, rows)
 
-    def refresh(self, tables: Sequence[Mapping[str, Any]]) -> None:
-        """Note, from each engine's `keys()`, which keys are still held and which are in trouble."""
-        self._traces["gone"], self._traces["incident"] = True, False
-        for table in tables:
-            live = np.flatnonzero(table["live"])
-            rows = self.slots.rows(table["names"], live)[live]
-            self._traces["gone"][rows] = False
-            self._traces["incident"][rows[table["incident"][live]]] = True
-        self.slots.keep_only(table["names"] for table in tables)
+    def adopt_new_streams(self) -> None:
+        """Catch up with `rows`."""
+        if (known := len(self.names)) == len(self._rows):
+            return
+        self.names += islice(self._rows, known, None)
+        self.traces.grow(len(self.names))
+        for row, name in enumerate(self.names[known:], known):
+            self._first_rows.setdefault(name.key, row)
+            self._has_horizons |= name.horizon is not None
+            if name.key in self.pinned:
+                self.traces.favour(row, self._trouble)
 
-    def _row_of(self, name: Name) -> int:
-        if name not in self._rows and len(self.names) >= MOST_KEYS:
-            name = OTHERS
-        if (row := self._rows.get(name)) is None:
-            row = self._rows[name] = self.totals.add_row()
-            self.names.append(name)
-            if row == len(self._traces):
-                self._traces = np.append(self._traces, np.zeros_like(self._traces))
-            self._traces["stride"][row] = 1
-            if row < FIRST_KEYS + NEXT_KEYS:
-                self._move_to_new_cells(row, MANY_CELLS if row < FIRST_KEYS else FEW_CELLS)
-        return row
+    def align(self, engines: Mapping[Hashable, tuple[Engine, KeyTable]]) -> None:
+        """Take the engines' word for which incidents are open. They outlive a process."""
+        streams = {
+            table["names"][slot]
+            for _, table in engines.values()
+            for slot in np.flatnonzero(table["live"] & table["incident"]).tolist()
+        }
+        holders: dict[Scope, set[Hashable]] = defaultdict(set)
+        for name, (engine, _) in engines.items():
+            for each in open_incidents(engine):
+                holders[scope_of(each)].add(name)
+        known = self.incidents.align(streams, holders)
+        self.inherited_scopes = [scope for scope in holders if scope not in known]
+        self.inherited_keys = sorted(
+            key
+            for key in {name.key for name in streams}
+            if not any(severity_of(mark.alarm) for mark in self.marks.get(key, ()))
+        )
 
-    def _move_to_new_cells(self, row: int, capacity: int) -> None:
-        old, trace = self.cells(row), self._traces[row]
-        self._cells[self._cells_given :][: len(old)] = old
-        trace["first_cell"], trace["capacity"] = self._cells_given, capacity
-        self._cells_given += capacity
+    def _trace(self, results: Results, rows: NDArray[np.int64]) -> None:
+        outcomes, origins = results.settled, results.outcome_origins.rows
+        if len(origins):
+            targets = origins["target_time"]
+            times = np.where(np.isnan(origins["timestamp"]), targets, origins["timestamp"])
+        else:
+            times = results.inputs["timestamps"].take(outcomes["row"])
+            targets = np.full(len(outcomes), np.nan)
+        self.latest_time = times[-1]
+        judged = outcomes, results.judged_bands[:, 0], self.totals.bounded(results)
+        batch = *judged, times, targets, int(results.first_position), 1 - 1 / self.recent_labels
+        longest = LIVE_STRIDE if self.live else 1 << 30
+        self.traces.add(rows, *batch, longest)
+        self.together.add(np.zeros_like(rows), *batch, min(longest * len(self.names), 1 << 30))
 
-    def _mark_alarms(self, results: Results, rows: NDArray[np.int64]) -> None:
-        """Call this before the batch is counted."""
-        for alarm, row, labels in zip(
-            results.alarms, rows[results.alarm_slots].tolist(), _labels_until(results), strict=True
-        ):
-            trace, concern = self._traces[row], concern_of(alarm)
-            trace["worst_concern"] = max(trace["worst_concern"], concern)
-            trace["last_concern"], trace["last_alarm"] = concern, trace["labels"] + labels
-            self.marks[row].append(Mark(int(trace["last_alarm"]), alarm))
-            narrow = trace["capacity"] < MANY_CELLS
-            if narrow and concern == Concern.BAD and self._widened < ALARMED_KEYS:
-                self._widened += 1
-                self._move_to_new_cells(row, MANY_CELLS)
+    def _note(self, incident: Incident, mark: Mark, row: int) -> None:
+        alarm, raised = mark
+        if alarm is incident.first or incident not in self.spans:
+            self.spans[incident] = Span(self._places.onset(alarm, raised.position or 0), raised)
+        troubled: Sequence[int] = [row]
+        if is_of_many(alarm):
+            heaviest = (self._first_rows.get(key) for key in alarm.heaviest_keys or ())
+            troubled = [each for each in heaviest if each is not None]
+        else:
+            self.marks[alarm.key].append(mark)
+        if severity_of(alarm):
+            growth = (alarm.error_after or 0) / (alarm.error_before or np.inf)
+            for each in troubled:
+                self._troubles[each] = incident, np.inf if is_of_many(alarm) else growth
+                self.traces.favour(each, self._trouble)
 
-
-def _labels_until(results: Results) -> list[int]:
-    """For each alarm, how many labels its key had in the batch up to that event."""
-    outcomes, starts = results.outcomes, results.alarm_slots.astype(np.int64) << 32
-    alarmed = np.isin(outcomes["slot"], results.alarm_slots, kind="table")
-    places = np.sort((outcomes["slot"][alarmed].astype(np.int64) << 32) + outcomes["row"][alarmed])
-    ends = starts + results.alarm_rows
-    return (places.searchsorted(ends, "right") - places.searchsorted(starts)).tolist()
+    def _trouble(self, row: int) -> tuple[float, ...]:
+        if self.names[row].key in self.pinned:
+            return (np.inf,)
+        incident, growth = self._troubles[row]
+        return incident.is_open, incident.hurts, incident.severity, growth

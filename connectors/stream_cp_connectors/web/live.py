@@ -1,35 +1,58 @@
 """The live page and the data that it polls for."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from http import HTTPStatus
-from itertools import islice
-from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_cp.config import Config
-from stream_cp.engine import Results
-from stream_cp_connectors.web.history import History
+from stream_cp.engine import Engine, Name, Results
+from stream_cp.evaluation.slot_map import SlotMap
+from stream_cp.evaluation.totals import Totals
+from stream_cp_connectors.web.history import History, KeyTable
+from stream_cp_connectors.web.models import ModelFigures
 from stream_cp_connectors.web.page import page
-from stream_cp_connectors.web.pictures import picture
+from stream_cp_connectors.web.pictures import View
+from stream_cp_connectors.web.pulse import Pulse
 from stream_cp_connectors.web.server import Request, Response, is_loopback, plain
-from stream_cp_connectors.web.verdict import Verdict, title
+from stream_cp_connectors.web.stories import incident_view
+from stream_cp_connectors.web.survey import Survey
+from stream_cp_connectors.web.verdict import verdict
 
-LONGEST_STRIDE = 64  # then old labels scroll away
-KEYS_LISTED = 100
+MOST_STREAMS = 200_000  # any more are counted as one
+OTHERS = Name("(all further keys)")
+SERIES_LISTED, INCIDENTS_LISTED = 200, 100
+SURVEY_SHARE = 0.05  # of the time, at most, however many watch
+# The least and the most seconds of silence after which the verdict greys.
+PATIENCE = {"events": (60, 3600), "labels": (3600, 7 * 86_400), "loop": (30, 30)}
 
 Route = Callable[[Request], Response]
+Models = Callable[[], AbstractContextManager[ModelFigures]]
 
 
 class LivePage:
-    """One thread records and refreshes; any may call the routes."""
+    """One thread records and refreshes; any may call the routes.
 
-    def __init__(self, config: Config, *, local_only: bool) -> None:
-        self._history = History(config, LONGEST_STRIDE)
-        self._lock = threading.Lock()
-        routes: dict[str, Route] = {"/": self._html, "/live.json": self._view}
+    Args:
+        config: That of the engines.
+        models: Lends the figures of the model, which the metrics keep anyway.
+        local_only: Whether to answer only to the names of this machine.
+    """
+
+    def __init__(self, config: Config, models: Models, *, local_only: bool) -> None:
+        self._rows: dict[Name, int] = {}
+        self._slots = SlotMap(self._row_of)
+        self._history = History(config, Totals(config), self._rows, live=True)
+        self._gone = np.zeros(0, np.int64)  # rows that no engine holds any more
+        self._models, self._lock, self._started = models, threading.Lock(), time.time()
+        self._pulses = {name: Pulse(*seconds) for name, seconds in PATIENCE.items()}
+        self._survey, self._survey_due = Survey(self._history), 0.0
+        routes: dict[str, Route] = {"/": self._html, "/live.json": self._json}
         self.routes: dict[str, Route] = {
             path: partial(_if_local, route) if local_only else route
             for path, route in routes.items()
@@ -38,35 +61,87 @@ class LivePage:
     def record(self, results: Results) -> None:
         """Add a batch."""
         with self._lock:
-            self._history.record(results)
+            rows = self._slots.rows_for(results)
+            self._history.totals.add(results, rows)
+            self._history.record(results, rows, engine=id(results.names))
+            if len(results) > results.counts["rejected"]:
+                self._pulses["events"].beat()
+            if len(results.settled):
+                self._pulses["labels"].beat()
 
-    def refresh(self, tables: Sequence[Mapping[str, Any]]) -> None:
-        """Take in each engine's `keys()`."""
+    def refresh(self, engines: Collection[Engine], tables: Sequence[KeyTable]) -> None:
+        """Note which keys are still held, and which incidents open. `tables` are their `keys()`."""
         with self._lock:
-            self._history.refresh(tables)
+            held = [
+                self._slots.rows(table["names"], live)[live]
+                for table in tables
+                for live in [np.flatnonzero(table["live"])]
+            ]
+            self._slots.keep_only(table["names"] for table in tables)
+            self._history.adopt_new_streams()
+            is_gone = np.ones(len(self._rows), bool)
+            for rows in held:
+                is_gone[rows] = False
+            self._gone = np.flatnonzero(is_gone)
+            pairs = zip(engines, tables, strict=True)
+            self._history.align({id(table["names"]): (engine, table) for engine, table in pairs})
+            self._pulses["loop"].beat()
+
+    def _row_of(self, name: Name) -> int:
+        if name not in self._rows and len(self._rows) >= MOST_STREAMS:
+            name = OTHERS
+        if name not in self._rows:
+            self._rows[name] = self._history.totals.add_row()
+        return self._rows[name]
 
     def _html(self, _: Request) -> Response:
         return Response([page().encode()], "text/html; charset=utf-8")
 
-    def _view(self, request: Request) -> Response:
-        history, find = self._history, request.query.get("find", "").lower()
-        with self._lock:
-            verdict = Verdict(history, live=True)
-            rows = verdict.worst_first.tolist()
-            found = (row for row in rows if find in title(history.names[row]).lower())
-            view = verdict.overview(islice(found, KEYS_LISTED))
-            if rows:
-                row = _chosen(request.query.get("id", ""), rows)
-                view |= {"chosen": verdict.key(row), "trace": picture(history, row)}
+    def _json(self, request: Request) -> Response:
+        with self._lock, self._models() as models:
+            started = time.thread_time()
+            if is_due := time.monotonic() >= self._survey_due:
+                held = np.delete(np.arange(len(self._history.names)), self._gone)
+                self._survey = Survey(self._history, held)
+            view = _view(self._survey, models, request.query)
+            if is_due:
+                self._survey_due = time.monotonic() + (time.thread_time() - started) / SURVEY_SHARE
+            pulses = {name: pulse.view() for name, pulse in self._pulses.items()}
+        view |= {"started": self._started, "pulses": pulses}
         return Response([msgspec.json.encode(view)], "application/json")
 
 
-def _chosen(id: str, rows: list[int]) -> int:
-    """The key that was asked for while it lasts, else the worst."""
-    try:
-        return rows[rows.index(int(id))]
-    except ValueError:
-        return rows[0]
+def _view(survey: Survey, models: ModelFigures, query: Mapping[str, str]) -> View:
+    """The page as `query` asks for it: what to `find`, and a `key` with its version and so on."""
+    view, ranking = survey.overview(models), survey.ranking
+    find, key = query.get("find", "").lower(), query.get("key", survey.first_key)
+    found = [place for place, each in enumerate(ranking.keys) if find in each.lower()]
+    found.sort(key=lambda place: ranking.keys[place].lower() != find)
+    incidents, details = survey.incidents[:INCIDENTS_LISTED], []
+    if key is not None and key in ranking.place:
+        details = [series := survey.series(key)]
+        survey.draw(series, [_chosen_stream(series, query)], models)
+        incidents += [each for each in survey.incidents_of(key) if each not in incidents]
+    return view | {
+        "verdict": verdict(survey, view["classifier"]),
+        "incidents": [incident_view(survey.history, each) for each in incidents],
+        "lines": [survey.line(place) for place in found[:SERIES_LISTED]],
+        "found": len(found),
+        "first": survey.first_key,
+        "details": details,
+    }
+
+
+def _chosen_stream(series: View, query: Mapping[str, str]) -> int:
+    """The worst of those that have the query's version, group and horizon. `state.js` agrees."""
+    first = int(series["first"])
+    for place in (first, *range(len(series["streams"]))):
+        parts = zip(
+            ("version", "group", "horizon"), series["streams"][place]["stream"], strict=True
+        )
+        if all(query.get(name, part or "") == (part or "") for name, part in parts):
+            return place
+    return first
 
 
 def _if_local(route: Route, request: Request) -> Response:

@@ -7,7 +7,10 @@ from string import Template
 
 import msgspec
 
-_SCRIPTS = ("vendor/uPlot.iife.min.js", "draw.js", "timeline.js", "evaluation.js", "page.js")
+_SHARED = ("dom", "words", "state", "chart", "layers")
+_PICTURES = ("timeline", "horizons", "classes", "versions", "evaluation")
+_CARDS = ("incidents", "list", "series", "verdict", "page")
+_SCRIPTS = ("vendor/uPlot.iife.min.js", *(f"{name}.js" for name in _SHARED + _PICTURES + _CARDS))
 _STYLES = ("vendor/uPlot.min.css", "page.css")
 
 

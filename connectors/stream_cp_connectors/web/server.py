@@ -98,7 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Find the response and send its headers."""
         path, _, query = self.path.partition("?")
         if route := self.server.routes.get(path):
-            response = route(Request(self._host(), dict(parse_qsl(query))))
+            response = route(Request(self._host(), dict(parse_qsl(query, keep_blank_values=True))))
         else:
             response = plain(f"Try {', '.join(self.server.routes)}", HTTPStatus.NOT_FOUND)
         self.send_response(response.status)

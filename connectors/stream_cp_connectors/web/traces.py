@@ -1,136 +1,83 @@
-"""Each key's labels over time, thinned to a fixed number of cells.
+"""Each stream's labels over time, within a budget of cells that goes to the worst streams first.
 
-A cell stands for `stride` labels in a row. It holds exact counts of those whose interval was
-bounded and of the hits among them, their highest evidence, and one of them picked at random: a
-fixed one would beat against a daily cycle. When a key's cells are full, neighbours merge and the
-stride doubles. At the longest stride allowed, the oldest cells are dropped instead.
+1. All streams have an equal share of the budget, which halves as they double.
+2. A few *favourites* have the most cells that a picture can use, and record every label again from
+   the moment that they are chosen. One in more trouble takes the place of the one in least.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from stream_cp.native.hashing import mix
-from stream_cp.native.jit import kernel
-from stream_cp.native.records import Record, record
+from stream_cp.native.entries import run_compiled
+from stream_cp_connectors.web.cells import CELL, TRACE, add_outcomes, move_traces
 
-CELL = record(
-    time=np.float64,  # of the last label
-    label=np.float64,
-    prediction=np.float64,
-    lower=np.float64,
-    upper=np.float64,
-    size=np.float64,
-    p_value=np.float32,
-    evidence=np.float32,
-    bounded=np.uint32,
-    hits=np.uint32,
-    covered=np.bool_,
-)
-
-TRACE = record(
-    labels=np.int64,
-    recent_labels=np.float64,  # these three fade with each label
-    recent_bounded_labels=np.float64,
-    recent_bounded_covered=np.float64,
-    worst_concern=np.int8,  # of all its alarms
-    last_concern=np.int8,
-    last_alarm=np.int64,  # the number of labels by then
-    incident=np.bool_,
-    gone=np.bool_,  # no engine holds the key any more
-    first_cell=np.int64,
-    capacity=np.int64,
-    used=np.int64,
-    stride=np.int64,
-    room=np.int64,  # labels that the last cell can still take
-    after_sample=np.int64,  # those of them that come after its sample
-)
+MOST_CELLS, FEWEST_CELLS = 1024, 8  # of one stream; those past the budget have none
 
 
-def add_batch(
-    traces: NDArray[Any],
-    cells: NDArray[Any],
-    rows: NDArray[np.int64],
-    outcomes: NDArray[Any],
-    bounded: NDArray[np.bool_],
-    fade: float,
-    longest_stride: int,
-) -> None:
-    """Add a batch to the traces. `rows` maps its slots to them."""
-    for index in range(len(outcomes)):
-        outcome = outcomes[index]
-        trace = traces[rows[outcome.slot]]
-        _count(trace, outcome, bounded[index], fade)
-        if trace.capacity:
-            if not trace.room:
-                _open_cell(trace, cells, longest_stride)
-            cell = cells[trace.first_cell + trace.used - 1]
-            _fill(cell, outcome, bounded[index])
-            if trace.room > trace.after_sample:
-                _sample(cell, outcome)
-            trace.room -= 1
+class Traces:
+    """`table` has a row for each stream.
+
+    Args:
+        budget: The cells that all share.
+        favourites: How many streams may have `MOST_CELLS` beside that.
+    """
+
+    def __init__(self, budget: int, favourites: int = 0) -> None:
+        self._budget, self._share = budget, MOST_CELLS
+        # Memory is taken up only as cells are written.
+        self._cells = np.zeros(budget + favourites * MOST_CELLS, CELL)
+        self._table, self._count = np.zeros(0, TRACE), 0
+        self._free = list(range(budget, len(self._cells), MOST_CELLS))
+        self._favourites: set[int] = set()
+
+    @property
+    def table(self) -> NDArray[Any]:
+        return self._table[: self._count]
+
+    def grow(self, count: int) -> None:
+        """Have this many rows."""
+        if count > len(self._table):
+            self._table = np.append(self._table, np.zeros(count, TRACE))
+        moved, self._count = self._count, count
+        self.table["stride"][moved:] = 1
+        while count * self._share > self._budget and self._share > FEWEST_CELLS:
+            moved, self._share = 0, self._share // 2
+        self._move_home(np.setdiff1d(np.arange(moved, count), list(self._favourites)))
+
+    def add(self, rows: NDArray[np.int64], *batch: Any) -> None:
+        """Add outcomes, as `cells.add_outcomes` takes them."""
+        run_compiled(add_outcomes, self._table, self._cells, rows, *batch)
+
+    def favour(self, row: int, trouble: Callable[[int], Any]) -> None:
+        """Make a stream a favourite, unless all of them are in as much `trouble`."""
+        if row in self._favourites:
+            return
+        if not self._free:
+            if trouble(least := min(self._favourites, key=trouble)) >= trouble(row):
+                return
+            self._favourites.remove(least)
+            self._free.append(int(self._table["first_cell"][least]))
+            self._move_home(np.array([least]))
+        self._favourites.add(row)
+        _move(self._table, self._cells, [row], [self._free.pop()], [MOST_CELLS])
+        if 2 * self._table["used"][row] < MOST_CELLS:
+            self._table["stride"][row] = 1
+
+    def cells(self, row: int, most: int = MOST_CELLS) -> NDArray[Any]:
+        """A copy of a stream's cells, oldest first, thinned to at `most` so many."""
+        trace = self._table[[row]]
+        cells = self._cells[trace["first_cell"][0] :][: trace["used"][0]].copy()
+        trace["first_cell"] = 0
+        _move(trace, cells, [0], [0], [most])
+        return cells[: trace["used"][0]]
+
+    def _move_home(self, rows: NDArray[np.int64]) -> None:
+        homes = rows * self._share
+        _move(self._table, self._cells, rows, homes, self._share * (homes < self._budget))
 
 
-@kernel
-def _count(trace: Record, outcome: Record, bounded: bool, fade: float) -> None:
-    trace.labels += 1
-    trace.recent_labels = fade * trace.recent_labels + 1
-    trace.recent_bounded_labels = fade * trace.recent_bounded_labels + bounded
-    trace.recent_bounded_covered = fade * trace.recent_bounded_covered + (bounded & outcome.covered)
-
-
-@kernel
-def _fill(cell: Record, outcome: Record, bounded: bool) -> None:
-    cell.time = outcome.timestamp
-    cell.bounded += bounded
-    cell.hits += bounded & outcome.covered
-    cell.evidence = max(cell.evidence, outcome.evidence)
-
-
-@kernel
-def _sample(cell: Record, outcome: Record) -> None:
-    cell.label = outcome.label
-    cell.prediction = outcome.prediction
-    cell.lower = outcome.lower
-    cell.upper = outcome.upper
-    cell.size = outcome.size
-    cell.p_value = outcome.p_value
-    cell.covered = outcome.covered
-
-
-@kernel
-def _open_cell(trace: Record, cells: NDArray[Any], longest_stride: int) -> None:
-    if trace.used == trace.capacity:
-        if trace.stride < longest_stride:
-            _merge_neighbours(trace, cells)
-        else:
-            _drop_oldest(trace, cells)
-    cell = cells[trace.first_cell + trace.used]
-    cell.bounded = cell.hits = 0
-    cell.evidence = 0
-    trace.used += 1
-    trace.room = trace.stride
-    trace.after_sample = mix(0, trace.labels) & (trace.stride - 1)
-
-
-@kernel
-def _merge_neighbours(trace: Record, cells: NDArray[Any]) -> None:
-    first = trace.first_cell
-    trace.used //= 2
-    trace.stride *= 2
-    for index in range(trace.used):
-        earlier, later = cells[first + 2 * index], cells[first + 2 * index + 1]
-        earlier.time = later.time
-        earlier.bounded = later.bounded = earlier.bounded + later.bounded
-        earlier.hits = later.hits = earlier.hits + later.hits
-        earlier.evidence = later.evidence = max(earlier.evidence, later.evidence)
-        cells[first + index] = later if mix(trace.labels, index) & 1 else earlier
-
-
-@kernel
-def _drop_oldest(trace: Record, cells: NDArray[Any]) -> None:
-    dropped = trace.capacity // 8
-    trace.used -= dropped
-    for index in range(trace.first_cell, trace.first_cell + trace.used):
-        cells[index] = cells[index + dropped]
+def _move(table: NDArray[Any], cells: NDArray[Any], *columns: ArrayLike) -> None:
+    run_compiled(move_traces, table, cells, *(np.asarray(each, np.int64) for each in columns))

@@ -1,108 +1,100 @@
-// The report's pictures of predictive distributions and probabilities, over all keys together.
+// The report's pictures of predictive distributions and probabilities, over all series together.
 
-const UNIT_SQUARE = { x: { time: false, range: [0, 1] }, y: { range: [0, 1] } };
+const FEWEST_EVALUATED = 100; // labels
 
-function picture(title, note, options, data) {
-  const container = element("div", {});
-  const caption = element("figcaption", {}, element("h2", {}, title));
-  byId("evaluation").hidden = false;
-  byId("evaluation").append(element("figure", {}, caption, element("p", {}, note), container));
-  plot(container, { height: 230, ...options }, data);
-}
-
-/** Observed against stated shares. An honest model lies on the diagonal. */
-function diagonal(title, note, [xName, xs], [yName, ys], more = {}) {
-  const drawDiagonal = (chart) =>
-    paint(chart, (pen, x, y) => {
-      pen.strokeStyle = colour("quiet")();
-      pen.setLineDash([5, 5]);
-      pen.stroke(new Path2D(`M ${x(0)} ${y(0)} L ${x(1)} ${y(1)}`));
-    });
-  const options = {
-    scales: UNIT_SQUARE,
-    series: [{}, line("accent", { points: dots("accent", 7).points })],
-    axes: [xAxis(percent, { label: xName }), yAxis(percent, { label: yName })],
-    hooks: { drawAxes: [drawDiagonal, ...(more.behind ?? [])] },
-    describe: (i) => `${xName} ${share(xs[i])}\n${yName} ${share(ys[i])}`,
-  };
-  picture(title, note, options, [xs, ys]);
-}
-
-function pitHistogram({ counts, ks_statistic, ks_p_value }, labels) {
-  const even = labels / counts.length;
-  const bars = { fill: colour("band"), paths: uPlot.paths.bars({ size: [0.85] }), width: 1 };
-  const options = {
-    scales: { ...UNIT_SQUARE, y: { range: (_, low, high) => [0, 1.15 * high] } },
-    series: [{}, line("accent", bars), reference()],
-    axes: [xAxis(number(2), { label: "probability below the label" }), yAxis(compact)],
-    describe: (i) => `${whole(counts[i])} labels`,
-  };
-  const note =
-    "Flat if the distributions are calibrated. " +
-    `KS distance ${number(2)(ks_statistic)}, p = ${number(2)(ks_p_value)}.`;
-  const centres = counts.map((_, i) => (i + 0.5) / counts.length);
-  picture("PIT histogram", note, options, [centres, counts, counts.map(() => even)]);
-}
-
-/** Each box spans the quartiles. The whiskers end at the extremes, or leave the picture. */
-function boxPlots(title, note, named) {
-  const boxes = named.filter((box) => box.count > 0);
-  if (!boxes.length) return;
-  const top = Math.max(...boxes.map((box) => Math.min(box.maximum, 2.5 * box.q3 || box.maximum)));
-  const drawBoxes = (chart) =>
-    paint(chart, (pen, x, y) => {
-      pen.strokeStyle = colour("accent")();
-      pen.fillStyle = colour("band")();
-      boxes.forEach(({ minimum, q1, median, q3, maximum }, i) => {
-        const half = Math.min(x(0.25) - x(0), 36 * devicePixelRatio);
-        const box = new Path2D(`M ${x(i) - half} ${y(q1)} V ${y(q3)} h ${2 * half} V ${y(q1)} Z`);
-        const whiskers = `M ${x(i)} ${y(minimum)} V ${y(q1)} M ${x(i)} ${y(q3)} V ${y(Math.min(maximum, 2 * top))}`;
-        pen.fill(box);
-        pen.stroke(box);
-        pen.stroke(new Path2D(`${whiskers} M ${x(i) - half} ${y(median)} h ${2 * half}`));
-      });
-    });
-  const places = boxes.map((_, i) => i);
-  const options = {
-    scales: { x: { time: false, range: [-0.5, boxes.length - 0.5] }, y: { range: [0, 1.08 * top || 1] } },
-    series: [{}, { paths: () => null, points: { show: false } }],
-    axes: [xAxis((i) => boxes[i].name, { splits: () => places, label: "coverage" }), yAxis(number(6))],
-    hooks: { draw: [drawBoxes] },
-    describe: (i) =>
-      ["maximum", "q3", "median", "q1", "minimum"].map((name) => `${name} ${number(3)(boxes[i][name])}`).join("\n"),
-  };
-  picture(title, note, options, [places, boxes.map((box) => box.median)]);
-}
-
-function reliabilityDiagram({ reliability: bins, reliability_of: which, brier, log_loss }) {
-  const drawErrorBounds = (chart) =>
-    paint(chart, (pen, x, y) => {
-      pen.fillStyle = colour("band")();
-      for (const { low, high, frequency, error_bound: error } of bins) {
-        pen.fillRect(x(low) + 1, y(frequency + error), x(high) - x(low) - 2, y(0) - y(2 * error));
-      }
-    });
-  diagonal(
-    "Reliability diagram",
-    `The ${which} class, with each bin's error bound. Brier score ${number(3)(brier)}, log loss ${number(3)(log_loss)}.`,
-    ["stated", bins.map((bin) => bin.confidence)],
-    [which === "positive" ? "positive" : "right", bins.map((bin) => bin.frequency)],
-    { behind: [drawErrorBounds] },
+function evaluationFigure(id, title, whose, note, spec) {
+  return figure(
+    { id, title, whose, note },
+    chart({ label: `${title}, ${whose}`, height: 190, domain: [-0.02, 1.02], ...spec }),
   );
 }
 
-function showEvaluation({ size, distribution, probabilities }, target) {
-  if (distribution) {
-    const { pit, labels, validity, widths, crps } = distribution;
-    pitHistogram(pit, labels);
-    const note = `Central intervals of the predictive distributions. Mean CRPS ${number(3)(crps)}.`;
-    diagonal("Validity", note, ["promised", validity.confidence], ["covered", validity.coverage]);
-    const boxes = widths.map((box) => ({ ...box, name: percent(box.confidence) }));
-    const issued = size ? [{ ...size, name: "issued" }] : [];
-    boxPlots("Width", "Of those central intervals, and of the intervals that were issued.", [...boxes, ...issued]);
-  } else if (size) {
-    const note = "Quartiles and extremes of what was issued, where bounded.";
-    boxPlots(probabilities ? "Set size" : "Width", note, [{ ...size, name: percent(target) }]);
-  }
-  if (probabilities) reliabilityDiagram(probabilities);
+/** Observed against stated shares. An honest model lies on the diagonal. */
+function diagonal([xName, x], [yName, ys], behind) {
+  return {
+    x,
+    range: [-0.04, 1.04],
+    xTick: percent,
+    yTick: percent,
+    layers: [behind, dashed(line([0, 1], [0, 1], "quiet", 1.25)), line(x, ys, "accent"), dots(x, ys, "accent", 2.5)],
+    describe: (i) => `${xName} ${share(x[i])}\n${yName} ${share(ys[i])}`,
+  };
+}
+
+function pitHistogram({ counts }, labels) {
+  const x = counts.map((_, i) => (i + 0.5) / counts.length);
+  return {
+    x,
+    range: [0, 1.12 * Math.max(...counts)],
+    xTick: exact,
+    yTick: compact,
+    layers: [columns(x, counts, 0.85 / counts.length, "bar"), rule(labels / counts.length)],
+    describe: (i) => counted(counts[i], "label"),
+  };
+}
+
+/** Each box spans the quartiles. The whiskers end at the extremes, or at the picture's edge. */
+function boxPlots(boxes) {
+  const box = ({ minimum, q1, median, q3, maximum }, i) => [
+    line([i, i], [minimum, q1], "accent", 1.25),
+    line([i, i], [q3, maximum], "accent", 1.25),
+    band([i - 0.25, i + 0.25], [q1, q1], [q3, q3], "bar"),
+    line([i - 0.25, i + 0.25], [median, median], "ink"),
+  ];
+  return {
+    x: indices(boxes),
+    names: boxes.map(({ name }) => name),
+    domain: [-0.5, boxes.length - 0.5],
+    range: [0, 1.08 * Math.max(...boxes.map(({ q3, maximum }) => Math.min(maximum, 2 * q3 || maximum))) || 1],
+    layers: boxes.map(box),
+    describe: (i) =>
+      ["maximum", "q3", "median", "q1", "minimum"].map((name) => `${name} ${rough(boxes[i][name])}`).join("\n"),
+  };
+}
+
+function distributionFigures({ pit, labels, validity, widths, crps }, size, whose) {
+  const named = [...widths.map((box) => ({ ...box, name: percent(box.confidence) })), { ...size, name: "issued" }];
+  const boxes = named.filter((box) => box.count > 0);
+  const flat = `Flat if the distributions are calibrated. KS distance ${number(2)(pit.ks_statistic)}, p = ${number(2)(pit.ks_p_value)}.`;
+  const central = `Covered against promised, for central intervals of the distributions. Mean CRPS ${rough(crps)}.`;
+  return [
+    evaluationFigure("pit", "PIT histogram", whose, flat, pitHistogram(pit, labels)),
+    evaluationFigure(
+      "validity",
+      "Validity",
+      whose,
+      central,
+      diagonal(["promised", validity.confidence], ["covered", validity.coverage]),
+    ),
+    boxes.length &&
+      evaluationFigure(
+        "widths",
+        "Width",
+        whose,
+        "Of those central intervals, and of the ones issued.",
+        boxPlots(boxes),
+      ),
+  ];
+}
+
+function reliabilityFigure({ reliability: bins, reliability_of: which, brier, log_loss }, whose) {
+  const bounds = bins.map(({ low, high, frequency: seen, error_bound: error }) =>
+    band([low, high], [seen - error, seen - error], [seen + error, seen + error], "band"),
+  );
+  const seen = [which === "positive" ? "positive" : "right", bins.map((bin) => bin.frequency)];
+  const note = `Seen against stated, for the ${which} class, with each bin's error bound. Brier score ${rough(brier)}, log loss ${rough(log_loss)}.`;
+  return evaluationFigure(
+    "reliability",
+    "Reliability",
+    whose,
+    note,
+    diagonal(["stated", bins.map((bin) => bin.confidence)], seen, bounds),
+  );
+}
+
+function evaluationFigures({ size, distribution, probabilities } = {}, whose) {
+  return [
+    ...(distribution?.labels >= FEWEST_EVALUATED ? distributionFigures(distribution, size, whose) : []),
+    probabilities?.labels >= FEWEST_EVALUATED && reliabilityFigure(probabilities, whose),
+  ];
 }

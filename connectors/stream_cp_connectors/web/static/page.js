@@ -1,137 +1,126 @@
-// Fills the page from a view: the verdict, the keys, and the trace of the chosen key.
-// A report has its views built in. The live page asks the service for one each second.
+// Puts the page together from a view. A report has its view built in; the live page asks for one
+// each second, with the pictures of the series that the address names.
 
-const report = JSON.parse(byId("report").textContent);
-const choice = { id: null, view: null }; // null: follow the worst key; let the data decide
-let timeline;
+const report = JSON.parse(document.getElementById("report").textContent);
+const PATIENCE_MS = 4000;
+const GROUPS_SHOWN = 12;
 
-const COLUMNS = [
-  ["Key", (key) => key.name],
-  ["Status", (key) => pill(key.status, key.tone)],
-  ["Coverage", (key) => share(key.coverage)],
-  ["Lately", (key) => share(key.recent_coverage)],
-  ["Mean size", (key) => number(3)(key.size)],
-  ["Predictions", (key) => whole(key.predictions)],
-  ["Unbounded", (key) => whole(key.unbounded)],
-  ["Labels", (key) => whole(key.labels)],
-  ["Alarms", (key) => whole(key.alarms)],
-];
-
-const count = (events) => (events < 1e6 ? whole(events) : compact(events));
-
-function showVerdict({ verdict, totals, target }) {
-  byId("verdict").dataset.tone = verdict.tone;
-  byId("headline").textContent = verdict.headline;
-  byId("explanation").textContent = verdict.explanation;
-  const figures = [
-    ["Coverage", share(totals.coverage)],
-    ["Target", percent(target)],
-    ["Labels", count(totals.labels)],
-    ...(totals.unbounded ? [["Unbounded", count(totals.unbounded)]] : []),
-    ["Alarms", count(totals.alarms)],
-    ...(totals.pending ? [["Unlabelled", count(totals.pending)]] : []),
-    ...(totals.rejected ? [["Rejected", count(totals.rejected)]] : []),
-  ];
-  const tile = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
-  byId("totals").replaceChildren(...figures.map(tile));
-}
-
-function showKeys({ keys, totals, chosen }) {
-  const row = (key) => {
-    const cells = COLUMNS.map(([, cell]) => element("td", {}, cell(key)));
-    const className = key.id === chosen?.id ? "chosen" : "";
-    // On the press, since the live page may replace the row before the button is released.
-    return element("tr", { className, title: key.name, onmousedown: () => choose(key.id) }, ...cells);
-  };
-  byId("keys").tBodies[0].replaceChildren(...keys.map(row));
-  byId("listed").textContent = keys.length < totals.keys ? `${whole(keys.length)} of ${whole(totals.keys)}` : "";
-}
-
-function showPicker({ keys, chosen }) {
-  const picker = byId("picker");
-  if (picker.matches(":focus") && picker.value === String(chosen.id)) return; // it may be open
-  const listed = keys.some((key) => key.id === chosen.id) ? keys : [chosen, ...keys];
-  picker.replaceChildren(...listed.map((key) => new Option(key.name, key.id)));
-  picker.value = chosen.id;
-}
-
-function showDetail({ chosen, trace, target }) {
-  pill(chosen.status, chosen.tone, byId("status"));
-  const drawn = trace?.at.length > 0;
-  const why = !drawn && chosen.labels ? " Pictures are kept for the worst keys only." : "";
-  byId("sentence").textContent = chosen.sentence + why;
-  byId("pictures").hidden = !drawn;
-  if (drawn) {
-    byId("view").value = choice.view ?? clearestView(trace);
-    (timeline ??= new Timeline()).show(trace, target, byId("view").value);
-  }
-  const item = ({ kind, tone, sentence, at, time }) => {
-    const where = element("span", { className: "quiet" }, whereabouts(at, time));
-    return element("li", {}, pill(kind, tone), sentence, where);
-  };
-  byId("alarms").replaceChildren(...(trace?.alarms ?? []).map(item).reverse());
-}
-
-function show(view) {
-  showVerdict(view);
-  showKeys(view);
-  byId("detail").hidden = !view.chosen;
-  if (view.chosen) {
-    showPicker(view);
-    showDetail(view);
-  }
-}
-
-function reportView(find) {
-  const chosen = report.keys.find((key) => key.id === choice.id) ?? report.keys[0];
-  const keys = report.keys.filter((key) => key.name.toLowerCase().includes(find.toLowerCase()));
-  return { ...report, keys, chosen, trace: report.traces[chosen?.id] };
-}
-
-async function liveView(find) {
-  const query = new URLSearchParams({ find, id: choice.id ?? "" });
-  const response = await fetch(`live.json?${query}`, { signal: AbortSignal.timeout(10000) });
-  return response.json();
-}
-
+let view = report;
+let answer = { isAnswered: true, at: performance.now(), query: null };
+let notice = null;
 let latestRequest = 0;
 
-async function update() {
-  const find = byId("find").value;
-  if (report) return show(reportView(find));
-  const request = ++latestRequest;
-  const view = await liveView(find).catch(() => null);
-  if (request !== latestRequest) return; // the choice changed meanwhile
-  pill(view ? "live" : "no answer: this is the last picture", view ? "good" : "bad", byId("connection"));
-  byId("connection").hidden = false;
-  if (view) show(view);
+const allSeries = ({ totals }) => (totals.series > 1 ? `all ${whole(totals.series)} series` : "");
+
+/** With one series, its own card has most of these. */
+function togetherCard() {
+  const [whose, isFleet] = [allSeries(view), view.totals.series > 1];
+  const groups = view.groups.filter(({ coverage }) => coverage != null).sort((a, b) => a.coverage - b.coverage);
+  const named = groups.slice(0, GROUPS_SHOWN).map((part) => ({ ...part, name: part.stream[1] ?? "no group" }));
+  const note = groups.length > named.length && `The ${named.length} least covered.`;
+  const byGroup = { id: "groups", title: "Coverage by group", whose, note, legend: [["tick", "target"]] };
+  const rows = [
+    versionFigures(view, whose),
+    isFleet ? horizonFigures(view.horizons, view.target, whose, "all") : [],
+    [
+      ...(isFleet ? classifierFigures(view.classifier, view, whose, "all") : []),
+      named.length && figure(byGroup, coverageBars(named, view)),
+    ],
+    evaluationFigures(view.evaluation, whose),
+  ].map((figures) => figures.some(Boolean) && h("div.figures", {}, figures));
+  const heading = h("h2", {}, isFleet ? "All series together" : "The model as a whole");
+  return rows.some(Boolean) && h("section.card", { id: "together" }, heading, rows);
 }
 
-function choose(id) {
-  Object.assign(choice, { id, view: null });
-  update();
+/** A zoom names the series and the stream that it was made on, so the page stops following the worst. */
+function pin(changes) {
+  const key = address().key ?? view.first;
+  const series = view.details.find(({ line }) => line[0] === key);
+  const chosen = series && chosenStream(series);
+  go({ key, ...(chosen && streamFields(chosen.stream, series.streams)), ...changes });
+}
+
+async function openFirstFound() {
+  await refresh();
+  const [first] = linesFound(view);
+  if (!first) return;
+  location.hash = seriesLink(first[0]);
+  revealDetail();
+}
+
+function draw() {
+  if (!view) return render(document.getElementById("page"), [h("p.empty", {}, "No answer from the service.")]);
+  const key = address().key ?? view.first;
+  const age = (performance.now() - answer.at) / 1000;
+  const connection = { ...answer, age, isCurrent: !!report || answer.query === liveQuery() };
+  const side = [incidentsCard(view), view.totals.series > 1 && listCard(view, key, openFirstFound)];
+  const stale = silence(view, connection);
+  document.title = `${stale ?? view.verdict[0].headline} – ${view.source ?? "stream-cp"}`;
+  document.body.toggleAttribute("data-stale", !!stale);
+  render(document.getElementById("page"), [
+    pageHeader(view, connection),
+    h(
+      "main",
+      {},
+      notice &&
+        h(
+          "p.card",
+          { id: "notice", role: "status" },
+          notice,
+          h("button", { onclick: () => draw((notice = null)) }, "Dismiss"),
+        ),
+      verdictCard(view, connection, pin),
+      h(
+        "div",
+        { id: "panes", "data-alone": view.totals.series < 2 },
+        side.some(Boolean) && h("div", { id: "side" }, side),
+        key != null && detailCard(view, key, pin, connection),
+      ),
+      togetherCard(),
+    ),
+  ]);
+}
+
+function liveQuery() {
+  const named = Object.entries(address()).filter(([name]) => name === "key" || PARTS.includes(name));
+  return String(new URLSearchParams([...named, ["find", local.find]]));
+}
+
+function tellOfRestart(started) {
+  notice = `The service restarted at ${moment(started)}, and its charts start again from there.`;
+  if (!zoom()) return;
+  notice += " The zoom was reset.";
+  history.replaceState(null, "", linkTo({ ...address(), ...NO_ZOOM }));
+}
+
+async function refresh() {
+  if (report) return draw();
+  const [request, query] = [++latestRequest, liveQuery()];
+  const fetched = fetch(`live.json?${query}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const fresh = await fetched.then((response) => response.json()).catch(() => null);
+  if (request !== latestRequest) return; // the address changed meanwhile
+  if (fresh && view && fresh.started !== view.started) tellOfRestart(fresh.started);
+  answer = fresh ? { isAnswered: true, at: performance.now(), query } : { ...answer, isAnswered: false };
+  view = fresh ?? view;
+  draw();
 }
 
 async function poll() {
   try {
-    if (!document.hidden) await update();
+    if (!document.hidden) await refresh();
   } finally {
     setTimeout(poll, 1000);
   }
 }
 
-byId("keys").tHead.append(element("tr", {}, ...COLUMNS.map(([title]) => element("th", {}, title))));
-byId("picker").onchange = ({ target }) => choose(Number(target.value));
-byId("find").oninput = update;
-byId("view").onchange = ({ target }) => {
-  choice.view = target.value;
-  update();
-};
-if (report) {
-  document.title = `${report.source} – stream-cp`;
-  byId("source").textContent = `Report on ${report.source}`;
-  update();
-  showEvaluation(report.evaluation, report.target);
-} else {
-  poll();
+/** The live page draws at once too, in case no answer comes. */
+function onChange() {
+  if (!report) setTimeout(draw, 150);
+  refresh();
 }
+
+addEventListener("hashchange", onChange);
+addEventListener("viewchange", onChange);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+if (report) draw();
+else poll();

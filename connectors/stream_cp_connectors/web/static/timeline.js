@@ -1,168 +1,181 @@
-// One key over time: its labels, its coverage and the evidence of change.
-// The x axis counts the key's labels, because timestamps may be absent, repeated or out of order.
+// Pictures over time: one stream's labels, coverage and evidence, and the coverage of all series.
+// A picture's `clock` is "time", or "position" in the input where there are no times in order.
 
+const [MISSED, COVERED, UNBOUNDED] = [0, 1, 2];
 const EVIDENCE_FLOOR = -8; // in powers of ten below the threshold
-const KINDS = {
-  interval: { title: "Labels and their intervals", band: "interval" },
-  set: { title: "Classes in each set", band: "mean size" },
-};
+const FEWEST_POINTS = 5; // of a curve
 
-const finite = (values) => values.filter((value) => value != null).sort((a, b) => a - b);
-const quantile = (sorted, level) => sorted[Math.round(level * (sorted.length - 1))];
-
-function padded(low, high) {
-  const margin = 0.06 * (high - low || Math.abs(high) || 1);
-  return [low - margin, high + margin];
+/** What all pictures over time share: the zoom, and the marks of incidents and alarms. */
+function timeline(picture, { incidents, alarms = [], onzoom }) {
+  const { x, clock } = picture;
+  const zoomed = zoom()?.clock === clock && zoom().range;
+  const domain = zoomed || padded(x[0], x.at(-1), 0.008);
+  const visible = (values) => values.filter((_, i) => domain[0] <= x[i] && x[i] <= domain[1]);
+  const harmful = incidents.filter(({ tone }) => tone === "bad" || tone === "warn");
+  const mark = ({ onset, raised, end, open, tone }, rank) => {
+    const from = onset[clock] ?? raised[clock];
+    const words = !rank && (onset[clock] == null ? "first alarm" : "onset");
+    return from != null && stretch(from, open ? Infinity : (end?.[clock] ?? from), tone, words);
+  };
+  const flagged = [...incidents, ...alarms].filter(({ raised }) => raised[clock] != null);
+  const marks = [...harmful.map(mark), ...flagged.map(({ raised, tone }) => flag(raised[clock], tone))];
+  const draw = ({ layers, describe, ...spec }) =>
+    chart({
+      ...{ x, clock, domain, ...spec },
+      layers: [...marks, ...layers], // the marks lie under the data
+      describe: (i) => `${clock === "time" ? moment(x[i]) : `event ${whole(x[i])}`}\n${describe(i)}`,
+      onzoom: (range) => onzoom(range ? zoomFields(clock, range) : NO_ZOOM),
+    });
+  const legend = [harmful.length && ["incident", "incident"], flagged.length && ["alarm", "alarm"]];
+  return { picture, visible, draw, legend };
 }
 
-/** What each view of an interval picture subtracts from the i-th label and its interval. */
+function coverageFigure({ picture, visible, draw, legend }, target, { id, whose, height, isFleet }) {
+  const { x, coverage, n, window } = picture;
+  if (finite(coverage).length < FEWEST_POINTS) return null;
+  const known = n.map((labels, i) => coverage[i] != null && labels);
+  const title = `Coverage of the last ${whole(window)} labels`;
+  const spec = {
+    label: `${title}, ${whose}`,
+    height,
+    range: coverageRange(visible(coverage), target),
+    yTick: percent,
+    layers: [!isFleet && chanceBand(x, known, target), rule(target), line(x, coverage, "accent", 1.75)],
+    describe: (i) =>
+      coverage[i] == null ? "too few bounded intervals" : `${share(coverage[i])} of ${whole(n[i])} covered`,
+  };
+  // Series move together, so a band for independent labels would be too narrow for a fleet.
+  const keys = [["rule", "target"], ...(isFleet ? legend : [["chance", "chance"]])];
+  return figure({ id, title, whose, legend: keys, wide: isFleet }, draw(spec));
+}
+
+function evidenceFigure({ picture, visible, draw }, whose) {
+  const powers = picture.evidence.map((power) => power && clamp(power, EVIDENCE_FLOOR, 1));
+  if (finite(powers).length < FEWEST_POINTS) return null;
+  const spec = {
+    label: `Evidence of change, ${whose}`,
+    height: 170,
+    range: [Math.min(-4, ...finite(visible(powers))) - 0.2, 1.2],
+    yTick: (power) => (power % 1 ? "" : power < 0 ? `1e${power}` : `${10 ** power}`),
+    layers: [rule(0), line(picture.x, powers, "evidence", visible(powers).length > 300 ? 1 : 1.5)],
+    describe: (i) => `${number(2)(10 ** (picture.evidence[i] ?? -Infinity))} of the threshold`,
+  };
+  return figure({ id: "evidence", title: "Evidence of change", whose, legend: [["rule", "threshold"]] }, draw(spec));
+}
+
+/** What each way of showing the labels subtracts from the i-th label and its interval. */
 const ORIGINS = {
-  values: () => 0,
-  errors: (trace, i) => trace.prediction[i],
-  centred: ({ lower, upper, prediction }, i) =>
-    lower[i] == null || upper[i] == null ? (upper[i] ?? lower[i] ?? prediction[i]) : (lower[i] + upper[i]) / 2,
+  values: ["as they are", () => 0],
+  errors: ["minus the prediction", ({ prediction }, i) => prediction[i]],
+  centred: [
+    "minus the interval's centre",
+    ({ lower, upper, prediction }, i) =>
+      lower[i] == null || upper[i] == null ? (upper[i] ?? lower[i] ?? prediction[i]) : (lower[i] + upper[i]) / 2,
+  ],
 };
+const hairlines = new Set(); // remembered, so that a live picture does not flip back and forth
 
-const thinViews = new Set(); // by key, so that a live picture does not flip back and forth
-
-/** The first view in which the intervals are more than a hairline beside the labels' swings. */
-function clearestView(trace) {
-  if (trace.kind !== "interval") return "values";
-  const width = quantile(finite(trace.size), 0.5);
-  const isThin = (view) => {
-    const points = finite(trace.label.map((label, i) => label - ORIGINS[view](trace, i)));
-    if (width < 0.08 * (points.at(-1) - points[0])) thinViews.add(`${trace.id} ${view}`);
-    return thinViews.has(`${trace.id} ${view}`);
+/** The first way in which the intervals are more than a hairline beside the labels' swings. */
+function clearestOrigin(picture, whose) {
+  const { label, lower, upper } = picture;
+  const width = quantile(finite(lower.map((end, i) => (end == null || upper[i] == null ? null : upper[i] - end))), 0.5);
+  const isThin = (way) => {
+    const points = finite(label.map((value, i) => value - ORIGINS[way][1](picture, i)));
+    if (width < 0.1 * (quantile(points, 0.99) - quantile(points, 0.01))) hairlines.add(`${way} ${whose}`);
+    return hairlines.has(`${way} ${whose}`);
   };
-  return ["values", "errors"].find((view) => !isThin(view)) ?? "centred";
+  return ["values", "errors"].find((way) => !isThin(way)) ?? "centred";
 }
 
-/** What the top picture shows: points, a band behind them, and the range of y. */
-function labelLayers(trace, view) {
-  if (trace.kind === "set") {
-    const means = trace.size.map((_, i) => finite(trace.size.slice(Math.max(0, i - 19), i + 1)));
-    const upper = means.map((sizes) => sizes.reduce((a, b) => a + b, 0) / (sizes.length || 1));
-    const range = [-0.15, (finite(trace.size).at(-1) ?? 1) + 0.3];
-    return { points: trace.size, lower: trace.at.map(() => 0), upper, range };
-  }
-  const shift = (values) => values.map((v, i) => (v == null ? v : v - ORIGINS[view](trace, i)));
-  const [points, lower, upper] = [trace.label, trace.lower, trace.upper].map(shift);
-  // A few very wide intervals may leave the picture; labels never do.
-  const ends = finite([...points, quantile(finite(lower), 0.02), quantile(finite(upper), 0.98)]);
-  const range = padded(ends[0] ?? 0, ends.at(-1) ?? 1);
-  // An interval with no end at all gets no band: one drawn to the picture's edges would look finite.
-  const unbounded = (i) => lower[i] == null && upper[i] == null;
-  return {
-    points,
-    lower: lower.map((value, i) => (unbounded(i) ? null : Math.max(value ?? -Infinity, range[0]))),
-    upper: upper.map((value, i) => (unbounded(i) ? null : Math.min(value ?? Infinity, range[1]))),
-    range,
+/** Room for the labels and nearly all intervals. A wild label is shown at the edge. */
+function rangeFor(points, lower, upper) {
+  const labels = finite(points);
+  const bulk = finite([
+    quantile(finite(lower), 0.03),
+    quantile(finite(upper), 0.97),
+    quantile(labels, 0.01),
+    quantile(labels, 0.99),
+  ]);
+  const [least, most] = padded(bulk[0] ?? 0, bulk.at(-1) ?? 1, 0.75);
+  const ends = finite([...bulk, ...labels.filter((label) => least <= label && label <= most)]);
+  return padded(ends[0] ?? 0, ends.at(-1) ?? 1);
+}
+
+const intervalText = (lower, upper) =>
+  `[${lower == null ? "−∞" : exact(lower)}, ${upper == null ? "∞" : exact(upper)}]`;
+
+function labelsFigure({ picture, visible, draw, legend }, whose) {
+  const { x, outcome, stride } = picture;
+  const way = Object.hasOwn(ORIGINS, address().show) ? address().show : clearestOrigin(picture, whose);
+  const shift = (values) => values.map((value, i) => (value == null ? null : value - ORIGINS[way][1](picture, i)));
+  const [points, lower, upper] = [picture.label, picture.lower, picture.upper].map(shift);
+  const those = (wanted) => points.map((point, i) => (outcome[i] === wanted ? point : null));
+  // An unbounded interval gets no band: one that ran to the picture's edges would look finite.
+  const ends = (values, open) => values.map((value, i) => (outcome[i] === UNBOUNDED ? null : (value ?? open)));
+  const radius = clamp(24 / Math.sqrt(visible(x).length || 1), 1.6, 3.2);
+  const spec = {
+    label: `Labels and their intervals, ${whose}`,
+    height: 250,
+    range: rangeFor(...[points, ends(lower, null), ends(upper, null)].map(visible)),
+    layers: [
+      band(x, ends(lower, -Infinity), ends(upper, Infinity), "band"),
+      dots(x, those(UNBOUNDED), "warn", radius),
+      dots(x, those(COVERED), "accent", radius),
+      dots(x, those(MISSED), "bad", radius + 0.4),
+    ],
+    describe: (i) =>
+      `${exact(picture.label[i])} against ${intervalText(picture.lower[i], picture.upper[i])}\n${["missed", "covered", "unbounded"][outcome[i]]}`,
   };
+  const options = Object.entries(ORIGINS).map(([value, [words]]) => h("option", { value }, words));
+  const isBounded = outcome.some((each) => each !== UNBOUNDED);
+  const caption = {
+    id: "labels",
+    title: "Labels and their intervals",
+    whose,
+    wide: true,
+    tools: h(
+      "select",
+      { value: way, "aria-label": "Show the labels", onchange: ({ target }) => go({ show: target.value }) },
+      options,
+    ),
+    legend: [
+      ...(isBounded
+        ? [
+            ["hit", "covered"],
+            ["miss", "missed"],
+            ["band", "interval"],
+          ]
+        : []),
+      outcome.includes(UNBOUNDED) && ["open", "unbounded"],
+      ...legend,
+    ],
+    note:
+      stride > 1 && `A point is picked at random from up to ${whole(stride)} labels. The other charts count them all.`,
+  };
+  return figure(caption, draw(spec));
 }
 
-class Timeline {
-  constructor() {
-    this.trace = { at: [], time: [], alarms: [] };
-    this.range = [0, 1];
-    this.coverageFloor = 0;
-    this.labels = this.chart("labels-chart", 250, (i) => this.describeLabel(i), {
-      series: [edge(), edge(), dots("accent", 3.5), dots("bad", 4.5)],
-      bands: [{ series: [1, 2], fill: colour("band") }],
-      range: () => this.range,
-      y: yAxis(number(10), { filter: (_, ticks) => ticks.map((tick) => this.keepTick(tick)) }),
-    });
-    this.coverage = this.chart("coverage-chart", 170, (i) => `${share(this.trace.coverage[i])} covered`, {
-      series: [edge(), edge(), reference(), line("accent")],
-      bands: [{ series: [1, 2], fill: colour("chance") }],
-      range: () => [this.coverageFloor, 1],
-      y: yAxis(percent),
-    });
-    this.evidence = this.chart("evidence-chart", 170, (i) => this.describeEvidence(i), {
-      series: [reference(), line("evidence", { width: 1.5 })],
-      range: (_, low) => [Math.min(-3, Math.floor(low)), 1],
-      y: yAxis((power) => (power < 0 ? `1e${power}` : `${10 ** power}`), { incrs: [1, 2, 3], space: 22 }),
-    });
-  }
-
-  chart(id, height, describe, { series, bands, range, y }) {
-    const options = {
-      height,
-      series: [{}, ...series],
-      bands,
-      scales: { x: { time: false }, y: { range } },
-      axes: [xAxis((at, chart) => this.tick(at, chart), { space: 110 }), y],
-      cursor: { sync: { key: "timeline" }, drag: { x: true } },
-      hooks: { draw: [(chart) => this.markAlarms(chart)] },
-      describe: (i) => `${whereabouts(this.trace.at[i], this.trace.time[i])}\n${describe(i)}`,
-    };
-    return plot(byId(id), options, [[], ...series.map(() => [])]);
-  }
-
-  /** Draw `trace`. New labels of the same key leave a zoomed picture where it is. */
-  show(trace, target, view) {
-    const { min, max } = this.labels.scales.x;
-    const zoomed = trace.id === this.trace.id && (min > this.trace.at[0] || max < this.trace.at.at(-1));
-    const { points, lower, upper, range } = labelLayers(trace, view);
-    // The first few labels swing too wildly to set the scale.
-    const narrowest = finite(trace.chance)[0] ?? 0;
-    const settled = finite(trace.coverage.filter((_, i) => trace.chance[i] <= 2 * narrowest));
-    const lowest = Math.min(target - narrowest, ...settled);
-    Object.assign(this, { trace, range, coverageFloor: Math.max(0, lowest - 0.15 * (1 - lowest)) });
-    const where = (covered) => points.map((point, i) => (trace.covered[i] === covered ? point : null));
-    const level = (value) => trace.at.map(() => value);
-    const chance = (sign) => trace.chance.map((spread) => spread && Math.min(1, target + sign * spread));
-    const evidence = trace.evidence.map((power) => power && Math.min(1, Math.max(power, EVIDENCE_FLOOR)));
-    for (const [chart, columns] of [
-      [this.labels, [upper, lower, where(1), where(0)]],
-      [this.coverage, [chance(1), chance(-1), level(target), trace.coverage]],
-      [this.evidence, [level(0), evidence]],
-    ]) {
-      chart.setData([trace.at, ...columns], !zoomed);
-      if (zoomed) chart.setScale("x", { min, max });
-    }
-    const thinned = trace.stride > 1 ? `, one in ${whole(trace.stride)}` : "";
-    byId("labels-title").textContent = KINDS[trace.kind].title + thinned;
-    byId("band-name").textContent = finite(upper).length ? KINDS[trace.kind].band : "no band: all unbounded";
-    byId("view").hidden = trace.kind !== "interval";
-    byId("coverage-title").textContent = `Coverage of the last ${whole(trace.window)} labels, where bounded`;
-  }
-
-  keepTick(tick) {
-    return this.trace.kind === "set" && !Number.isInteger(tick) ? null : tick;
-  }
-
-  /** The time of the label nearest a tick, or its number if there are no times. */
-  tick(at, chart) {
-    const timeAt = (x) => this.trace.time[chart.valToIdx(x)];
-    const days = Math.abs(timeAt(chart.scales.x.max) - timeAt(chart.scales.x.min)) / 86400;
-    if (timeAt(at) == null || !days) return Number.isInteger(at) ? compact(at) : "";
-    return moment(timeAt(at)).slice(...(days > 10 ? [0, 10] : days > 0.5 ? [5, 16] : [11]));
-  }
-
-  describeLabel(i) {
-    const { kind, stride, label, lower, upper, size, covered, p_value } = this.trace;
-    const sample = stride > 1 ? `\n(one of the ${whole(stride)} labels up to here)` : "";
-    const verdict = `${covered[i] ? "covered" : "missed"}, p = ${number(2)(p_value[i])}${sample}`;
-    if (kind === "set") return `${whole(size[i])} in the set\n${verdict}`;
-    const end = (value, unbounded) => (value == null ? unbounded : number(10)(value));
-    return `${number(10)(label[i])} against [${end(lower[i], "−∞")}, ${end(upper[i], "∞")}]\n${verdict}`;
-  }
-
-  describeEvidence(i) {
-    return `${number(2)(10 ** (this.trace.evidence[i] ?? -Infinity))} of the threshold`;
-  }
-
-  markAlarms(chart) {
-    paint(chart, (pen, x) => {
-      for (const { at, tone } of this.trace.alarms) {
-        pen.fillStyle = colour(tone)();
-        const width = Math.round(pen.lineWidth); // whole pixels keep the line crisp
-        pen.fillRect(Math.round(x(at) - width / 2), 0, width, pen.canvas.height);
-      }
-    });
-  }
+function setSizeFigure({ picture: { x, size }, draw, visible, legend }, whose) {
+  if (finite(size).length < 4 * FEWEST_POINTS) return null;
+  const reach = Math.ceil(x.length / 60);
+  const mean = (values) => (values.length ? values.reduce((a, b) => a + b) / values.length : null);
+  const means = size.map((own, i) => (own == null ? null : mean(finite(size.slice(Math.max(0, i - reach), i + 1)))));
+  const spec = {
+    label: `Classes in a set, ${whose}`,
+    height: 190,
+    range: [0, 1.15 * Math.max(1, ...finite(visible(means)))],
+    layers: [line(x, means, "accent", 1.75)],
+    describe: (i) => (means[i] == null ? "all classes, for want of labels" : `${rough(means[i])} classes on average`),
+  };
+  return figure({ id: "labels", title: "Classes in a set, on average", whose, legend, wide: true }, draw(spec));
 }
 
-function whereabouts(at, time) {
-  return `label ${whole(at)}${time == null ? "" : `, ${moment(time)} UTC`}`;
+function streamFigures(picture, target, whose, marks) {
+  const shared = timeline(picture, marks);
+  if (!shared.visible(picture.x).length) return [h("p.empty", { id: "outside" }, "No label lies in the zoomed range.")];
+  return [
+    picture.label ? labelsFigure(shared, whose) : setSizeFigure(shared, whose),
+    coverageFigure(shared, target, { id: "coverage", whose, height: 170 }),
+    evidenceFigure(shared, whose),
+  ];
 }

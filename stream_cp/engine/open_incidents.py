@@ -4,16 +4,14 @@ After a restart, nothing else tells of them until they end. `Engine.keys` has th
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_cp.drift.raised import END, POOL, RAISED, SEGMENT
 from stream_cp.drift.scopes import SCOPE
+from stream_cp.engine.engine import Engine
 from stream_cp.engine.outputs.alarms import own_segment, pool_name
-
-if TYPE_CHECKING:
-    from stream_cp.engine.engine import Engine
 
 
 class OpenIncident(NamedTuple):
@@ -23,7 +21,7 @@ class OpenIncident(NamedTuple):
     segment: dict[str, str] | None
 
 
-def open_incidents(engine: "Engine") -> Iterator[OpenIncident]:
+def open_incidents(engine: Engine) -> Iterator[OpenIncident]:
     """One for each pool and each segment that is in an incident now."""
     pools, heap = engine.core["state.pools.rows"], engine.core["state.heap.words"]
     if "pool_drift" not in pools["addons"].dtype.names:
