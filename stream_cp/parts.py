@@ -4,7 +4,8 @@ A part declares the records it needs and a few hooks. A hook is a plain function
 `c`, in numba's subset of Python. It is compiled and cached alone, and the engine calls it by
 address, so any parts combine with no further compiling. Hooks cannot allocate arrays: they have
 `scratch` records, and fields in their state that own blocks of the heap: `BLOCK`, `block_of`,
-`SORTED_TABLE` and `directory_of`. A block holds no such field itself.
+`SORTED_TABLE` and `directory_of`. A block holds no such field itself. What a calibrator
+freezes with a prediction may own a `block_of` one record, which goes with the prediction.
 
 All state starts as zeros. The engine grows, saves, resets and migrates it.
 """

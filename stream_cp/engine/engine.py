@@ -10,10 +10,9 @@ Between two batches the state is whole. Within one it is not, so Ctrl-C waits fo
 
 import io
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from functools import cached_property
 from typing import Any, Self
-from weakref import WeakSet
 
 import numba
 import numpy as np
@@ -24,20 +23,22 @@ from stream_cp.engine import loop
 from stream_cp.engine.assembly import assemble
 from stream_cp.engine.core.batch import BATCH, HISTORY, LIVE, ORIGIN
 from stream_cp.engine.core.class_reports import CHANCE, CLASS_REPORT, MOST_LISTED
-from stream_cp.engine.core.layout import ALL_SAVED, JOIN_UNSAVED, ROWS_UNSAVED
 from stream_cp.engine.core.rejections import ACCEPTED, Rejection
-from stream_cp.engine.core.state import ANY_FORM, COUNTERS, DISOWNED
+from stream_cp.engine.core.state import COUNTERS
+from stream_cp.engine.forgetting import forget_slots, recount
 from stream_cp.engine.inputs.events import Events
 from stream_cp.engine.inputs.names import Names
 from stream_cp.engine.inputs.served import NOTHING_SERVED, Served, served_in
 from stream_cp.engine.join import memory, plan
 from stream_cp.engine.join.capacity import least_memory
+from stream_cp.engine.outputs.gauges import slot_gauges
 from stream_cp.engine.outputs.results import Results
-from stream_cp.engine.stages import slot_reset
+from stream_cp.engine.stages import segment, threads
 from stream_cp.engine.storage import indexes, windows
 from stream_cp.engine.storage.container import Source
 from stream_cp.engine.storage.loading import Snapshot
 from stream_cp.engine.storage.saving import Saver, SnapshotStream
+from stream_cp.engine.storage.under_way import SnapshotsUnderWay
 from stream_cp.errors import ConfigError, EngineFailed
 from stream_cp.native.entries import run_compiled
 from stream_cp.native.interrupts import Uninterrupted
@@ -48,6 +49,7 @@ from stream_cp.scores.forecast import PIECE
 
 _COUNTERS = COUNTERS.names or ()
 _BATCH_TYPE = numba.from_dtype(BATCH)
+CORE_HOOKS = plan.plan, segment.run_steps, loop.advance
 SMALL_HEAP = 2**19  # words; too few to be worth giving back
 OUTPUTS = (
     "verdicts",
@@ -73,6 +75,7 @@ class Engine:
     Results depend on the config and on the events in their order: not on how they are cut into
     batches, nor on snapshots in between. `partitions` engines share the alarm budget in time.
     With `free_gil`, other threads run while the kernels do, and must keep off the engine.
+    A large batch is shared among up to `threads` threads, and other threads then run too.
 
     Ctrl-C takes effect once a batch has run. If a hook raises, or memory runs out, in the middle of
     an event, the caller gets that exception, and later events and snapshots raise `EngineFailed`.
@@ -81,15 +84,16 @@ class Engine:
     def __init__(self, config: Config, partitions: int = 1, free_gil: bool = False) -> None:
         self.config, self.partitions = config, partitions
         self.assembly = assemble(config)
-        self.advance_address = compile_hook(loop.advance, _BATCH_TYPE, numba.int64)
-        self._advance = compile_entry(_advance, numba.int64, numba.int64, free_gil=free_gil)
         self.core = self.assembly.new_core(partitions)
+        self.advance_address = self._compile_advance()
+        self._advance = compile_entry(_advance, numba.int64, numba.int64, free_gil=free_gil)
+        self.threads = threads.thread_limit()
         self.names = Names(self.core)
         self.rejected = 0  # not part of the state, which a rejected event leaves as it was
         self._counters = [(name, self.core.view(f"state.counters.{name}")) for name in _COUNTERS]
         self._warming = self.core.view("state.warming")
         self._batch = self.new_batch()
-        self._savers: WeakSet[Saver] = WeakSet()
+        self._snapshots = SnapshotsUnderWay(self.core)
         if config.join.matures_seconds or config.join.label_delay_seconds:
             self.keep_times()
 
@@ -153,16 +157,8 @@ class Engine:
             if name.key == key and model_version in (None, name.model_version) and live[slot]
         ]
         with Uninterrupted():
-            self._save_ahead(slots)
-            for slot in slots:
-                run_compiled(slot_reset.forget, self.core.address, slot)
-            members = self.core["state.members"]
-            self.core["state.live"] -= len(slots)
-            self.core["state.key_bytes"] -= members["bytes"][slots].sum()
-            members["form"][slots], members["live"][slots] = ANY_FORM, False
-            members["bytes"][slots] = 0
-            tickets = self.core["state.pending.rows"]["engine"]
-            tickets["standing"][np.isin(tickets["entry"]["slot"], slots)] = DISOWNED
+            self._snapshots.save_ahead(slots)
+            forget_slots(self.core, slots)
         return len(slots)
 
     def counters(self) -> dict[str, int]:
@@ -185,22 +181,7 @@ class Engine:
 
     def keys(self) -> dict[str, Any]:
         """Columns with a row for each slot: `names`, `live`, counts, and the parts' gauges."""
-        members, slots = self.core["state.members"], self.core["state.slots"]
-        columns = {
-            "live": members["live"],
-            "pending": members["pending"],
-            "last_seen": members["last_seen"],
-            "predictions": slots["engine"]["predictions"]["count"],
-            "labels": slots["engine"]["labels"]["count"],
-            "covered": slots["engine"]["covered"],
-            "scores": slots["window"]["sorted"]["count"],
-            "level": np.full(len(slots), np.nan),
-            "evidence": np.zeros(len(slots)),
-            "incident": np.zeros(len(slots), bool),
-            **self.assembly.calibrator_gauges(slots, members["form"]),
-            **self.assembly.detector.gauges(slots["detector"], slots["tracks"]),
-        }
-        return {"names": self.names.by_slot} | {name: each.copy() for name, each in columns.items()}
+        return {"names": self.names.by_slot} | slot_gauges(self.core, self.assembly)
 
     def snapshot(self) -> bytes:
         """All state and the config, versioned and checksummed."""
@@ -247,18 +228,7 @@ class Engine:
         engine = self.load(Snapshot(saver))
         if names[0].key not in keys:
             engine.reset(names[0].key)
-        core = engine.core
-        members, tickets = core["state.members"], core["state.pending.rows"]["engine"]
-        core["state"] = {
-            "key_bytes": members["bytes"][members["live"]].sum(),
-            "output_bytes": tickets["output_bytes"].sum(),
-            "taken_early": np.count_nonzero(core["state.early.rows"]["taker"]),
-            "counters": dict.fromkeys(_COUNTERS, 0),
-        }
-        figures = engine.keys()
-        core["state.counters"] = {
-            name: figures[name].sum() for name in ("predictions", "labels", "covered")
-        }
+        recount(engine.core)
         return engine
 
     def tidy(self) -> None:
@@ -266,7 +236,7 @@ class Engine:
         heap = len(self.core["state.heap.words"])
         used = heap - self.core["state.heap.unused"]
         # The old state and the new are both held for a moment.
-        if heap > SMALL_HEAP and 4 * used < heap and not self._savers:
+        if heap > SMALL_HEAP and 4 * used < heap and not self._snapshots:
             self._take_state(Snapshot(self._begin_saving()))
         self.names.tidy()
 
@@ -274,9 +244,11 @@ class Engine:
         """Run a batch to its end, growing tables whenever the kernels ask."""
         try:
             while self._advance(self.advance_address, batch.address) == loop.NEEDS_ROOM:
-                self._save_ahead()
+                self._snapshots.save_ahead()
                 self.core.grow()
                 batch.grow()
+                if self.core["segment.wants_threads"]:
+                    threads.share_steps(self.core, batch, self.threads)
         except BaseException:
             self.core["failed"] = True
             raise
@@ -375,22 +347,21 @@ class Engine:
         """
         self.core["timed_plan"] = compile_hook(plan.timed_plan, _BATCH_TYPE, numba.int64)
 
+    def _compile_advance(self) -> int:
+        """The address of what runs a batch, once all that it calls is ready."""
+        self.core["plan"], self.core["run_steps"], advance = (
+            compile_hook(each, _BATCH_TYPE, numba.int64) for each in CORE_HOOKS
+        )
+        return advance
+
     def _totals(self) -> dict[str, int]:
         return {name: view[0] for name, view in self._counters} | {"rejected": self.rejected}
 
     def _begin_saving(self) -> Saver:
         self.require_whole()
-        saver = Saver(self.core, self.assembly, self.names.by_slot, self.partitions)
-        self._savers.add(saver)
-        self.core["saving"] = JOIN_UNSAVED
-        return saver
-
-    def _save_ahead(self, slots: Sequence[int] = ()) -> None:
-        """Let each snapshot under way save these slots, and all that the planned steps change."""
-        steps = self.core["steps"][: None if self.core["running"] else 0]
-        for saver in self._savers:
-            saver.save_ahead(np.append(steps["slot"], slots).astype(np.int64), steps["ticket"])
-        self.core["saving"] = ROWS_UNSAVED if self._savers else ALL_SAVED
+        return self._snapshots.add(
+            Saver(self.core, self.assembly, self.names.by_slot, self.partitions)
+        )
 
     def _take_state(self, snapshot: Snapshot) -> None:
         """Replace all state. If the snapshot is refused, nothing has changed."""

@@ -2,6 +2,9 @@
 
 A block is named by its offset in 8-byte words, so it survives growth; 0 is no block.
 Sizes are rounded up to one of eight classes in each doubling, and each class has a free list.
+
+Threads each `borrow` the heap. A borrower frees blocks to lists of its own, and takes from the
+owner's only when those are empty. The owner's lists then only shrink, so they need no lock.
 """
 
 from typing import Any
@@ -9,13 +12,22 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
+from stream_cp.native.atomics import compare_and_swap, fetch_and_add
 from stream_cp.native.checked import CHECKED, bounded
 from stream_cp.native.jit import kernel, macro
-from stream_cp.native.pointers import array_at, move_bytes, numbers_at
-from stream_cp.native.records import Layout, Record, record, tagged
+from stream_cp.native.outlined import outlined_kernel
+from stream_cp.native.pointers import address_of, array_at, move_bytes, numbers_at, record_at
+from stream_cp.native.records import Layout, Record, offset_of, record, tagged
 from stream_cp.native.tables import TABLE, cell, has_room, row_address
 
-HEAP = record(words=TABLE, free=(np.int32, 256), unused=np.int64)  # words in the free lists
+SIZE_CLASSES = 256
+HEAP = record(
+    words=TABLE,
+    free=(np.int32, SIZE_CLASSES),
+    unused=np.int64,  # words in the free lists
+    owner=np.int64,  # the address of the heap that this one has borrowed, or 0
+)
+_SIZE_OFFSET = offset_of(HEAP, "words") + offset_of(TABLE, "size")
 
 BLOCK = record(block=np.int32, length=np.int32)
 """A field that owns `length` floats. In a key's state it is saved and released with the key."""
@@ -58,10 +70,49 @@ def allocate(heap: Record, words: int) -> int:
         heap.free[size_class] = cells[block]
         heap.unused -= _words_in(size_class)
         return block
-    block = heap.words.size + 1  # the word before a block holds its class
-    heap.words.size += _words_in(size_class)
-    cells[block - 1] = size_class
-    return block
+    return _take_from_owner(heap, size_class)
+
+
+@outlined_kernel
+def _take_from_owner(heap: Record, size_class: int) -> int:
+    owner, cells = owner_of(heap), numbers_at(row_address(heap.words, 0), np.int64)
+    block, head = owner.free[size_class], address_of(owner.free) + 4 * size_class
+    while block:
+        found = compare_and_swap(head, block, np.int32(cells[block]))
+        if found == block:
+            heap.unused -= _words_in(size_class)
+            return block
+        block = found
+    start = fetch_and_add(address_of(owner) + _SIZE_OFFSET, _words_in(size_class))
+    cells[start] = size_class  # in the word before the block
+    return start + 1
+
+
+@kernel
+def owner_of(heap: Record) -> Record:
+    """The heap whose `words` say how much room is left."""
+    return record_at(heap.owner or address_of(heap), HEAP)
+
+
+@kernel
+def borrow(heap: Record, owner: Record) -> None:
+    """Make a copy of `owner` a borrower. The owner is not to be used until all have given back."""
+    heap.owner, heap.unused, heap.words.size = address_of(owner), 0, owner.words.capacity
+    for size_class in range(SIZE_CLASSES):
+        heap.free[size_class] = 0
+
+
+@kernel
+def give_back(heap: Record) -> None:
+    """Hand a borrower's free blocks to the owner, once no thread allocates."""
+    owner, cells = owner_of(heap), numbers_at(row_address(heap.words, 0), np.int64)
+    owner.unused += heap.unused
+    for size_class in range(SIZE_CLASSES):
+        last = np.int64(heap.free[size_class])
+        if last:
+            while cells[last]:
+                last = cells[last]
+            cells[last], owner.free[size_class] = owner.free[size_class], heap.free[size_class]
 
 
 @kernel

@@ -35,6 +35,33 @@ def test_one_producers_clock_destroys_nothing(producer, offset, events):
     assert monitor.counters()["pending"] == 0
 
 
+@pytest.mark.parametrize("horizons", [1, 5])
+def test_of_two_keys_the_busier_ones_leap_destroys_nothing(horizons):
+    monitor = window_monitor(join={"wait": "2h", "idle": "150m"})
+    traffic(monitor, ["quiet"], NOW, rounds=10, labelled=False)
+    for start in (NOW, NOW + YEAR):
+        for horizon in range(horizons):
+            times = np.full(3000, start)
+            monitor.process(
+                np.zeros(3000), times * 0, key="busy", horizon=horizon, timestamps=times
+            )
+    counts = monitor.counters()
+    assert (counts["pending"], counts["expired"], counts["expired_keys"]) == (10, 0, 0)
+
+
+@pytest.mark.parametrize(("offset", "drift"), [(3 * HOUR, 0)])
+def test_a_wrong_clock_is_never_believed_while_another_key_keeps_its_time(offset, drift):
+    monitor, minutes = window_monitor(join={"wait": "2h"}), range(0, 600, 2)
+    traffic(monitor, ["busy", "quiet"], NOW, rounds=10)
+    for minute in minutes:
+        now = NOW + 60 * minute
+        traffic(monitor, ["busy"], now + offset + drift * minute, rounds=20)
+        monitor.predict(0.0, id=minute, key="quiet", timestamp=now)
+        if minute >= 90:
+            assert monitor.observe(1.0, id=minute - 90, key="quiet", timestamp=now)
+    assert monitor.counters()["expired"] == 0
+
+
 def test_a_leap_that_few_keys_follow_is_believed_in_the_end():
     monitor = window_monitor(join={"wait": "2h", "idle": "5d"})
     traffic(monitor, list("abcde"), NOW, rounds=10, labelled=False)
@@ -86,7 +113,7 @@ def test_when_too_many_keys_take_turns_the_same_ones_stay():
     monitor, keys = window_monitor(limits={"keys": 100}), [f"k{n}" for n in range(300)]
     traffic(monitor, keys, NOW, rounds=60)
     last = traffic(monitor, keys, NOW)
-    assert np.isfinite(last.upper).sum() > 60  # dropping the oldest would leave none
+    assert np.isfinite(last.upper).sum() >= 90  # dropping the oldest would leave none
     assert last.counts["evicted_keys"] + last.counts["rejected"] >= 200
 
 

@@ -14,7 +14,7 @@ def codes(results):
     return [(row, why.code) for row, why in results.rejected]
 
 
-def traffic(start, count=12, key="other"):
+def traffic(start, count=12, key="default"):
     return [{"prediction": 0, "label": 0, "key": key, "timestamp": start + n} for n in range(count)]
 
 
@@ -166,7 +166,7 @@ def test_an_idle_key_is_forgotten_and_makes_room():
     monitor = window_monitor(join={"idle": "1h"}, limits={"keys": 2})
     send(monitor, *traffic(0, 30, "a"), *traffic(30, 30, "b"))
     assert codes(send(monitor, *traffic(60, 1, "c"))) == [(0, "too_many_keys")]
-    send(monitor, *traffic(HOUR / 2, 30, "b"), *traffic(1.2 * HOUR, 30, "b"))
+    send(monitor, *(traffic(60 * minute, 1, "b")[0] for minute in range(1, 80)))
     assert monitor.counters()["expired_keys"] == 1
     assert monitor.predict(0.0, key="b").upper == 0
     assert monitor.predict(0.0, key="a").upper == np.inf

@@ -1,9 +1,12 @@
 import numpy as np
+import pyarrow as pa
 
+from stream_cp.engine.inputs import names
 from tests.engine.streams import records, window_monitor
 
 
-def test_a_large_batch_gets_the_names_that_small_ones_get():
+def test_a_large_batch_gets_the_names_that_small_ones_get(monkeypatch):
+    monkeypatch.setattr(names, "MANY_NAMES", 0)
     rng, count = np.random.default_rng(0), 9000
     columns = {
         "prediction": rng.normal(size=count),
@@ -27,5 +30,17 @@ def test_a_large_batch_gets_the_names_that_small_ones_get():
         return [[row for part in parts for row in part[kind]] for kind in (1, 3)]
 
     outcomes, rejected = run(3000)
-    assert [outcomes, rejected] == run(1000)
+    assert [outcomes, rejected] == run(500)
     assert {why.code for why in rejected} == {"too_long"}
+
+
+def test_any_type_of_column_finds_the_same_slots():
+    numbers, monitor = np.random.default_rng(0).permutation(5000), window_monitor()
+    absent, expected = numbers == 7, [str(n) if n != 7 else "default" for n in numbers]
+    texts = pa.array(numbers.astype(str), mask=absent)
+    padded = pa.concat_arrays([texts[:3], texts])
+    columns = texts, pa.array(numbers, mask=absent), padded[3:], padded.dictionary_encode()[3:]
+    for keys in 2 * (*columns, texts.to_pylist()):
+        results = monitor.process(np.zeros(5000), keys=keys)
+        assert results.predictions_table()["key"].to_pylist() == expected
+    assert monitor.counters()["keys"] == 5000

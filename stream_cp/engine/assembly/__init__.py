@@ -8,6 +8,7 @@
 """
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -58,15 +59,18 @@ from stream_cp.engine.core.state import (
     TICKET,
 )
 from stream_cp.engine.stages import set_hooks
+from stream_cp.engine.stages.slot_size import WORD_BYTES
 from stream_cp.native.heap import BLOCK
-from stream_cp.native.records import NOTHING, Layout, offset_of, offsets_of, record
+from stream_cp.native.records import NOTHING, Layout, offset_of, offsets_of, record, tag_of
 from stream_cp.native.store import Store
 from stream_cp.parts import BAND, TAIL, CalibratorCall, DetectorCall, Part, ScoreCall
 from stream_cp.scores import residual
 from stream_cp.scores.codes import class_code
 from stream_cp.scores.forecast import ForecastCall
 
-WINDOW_WORDS = 4096  # covers a split at every level of several windows, and two ids
+WINDOW_WORDS = (
+    4096  # covers a split at every level of several windows, and the ids that a step keeps
+)
 
 
 class Calibration(NamedTuple):
@@ -97,6 +101,19 @@ def _fill(entry: np.void, values: Mapping[str, int]) -> None:
 
 def _ledger(row: Layout) -> dict[str, Any]:
     return {"rows": np.zeros(1, row), "buckets": np.zeros(16, np.int32)}
+
+
+def _with_own_tails(calibration: dict[str, Any]) -> dict[str, Any]:
+    """Steps write to them, and two engines may run at once."""
+    return calibration | {"tails": calibration["tails"].copy()}
+
+
+def _most_block_bytes(layout: np.dtype[Any]) -> int:
+    """What the blocks of a ticket take. Each holds one record."""
+    if (holds := tag_of(layout, "holds")) is not None:
+        return WORD_BYTES * (holds.itemsize // 8 + 1)
+    fields = (_most_block_bytes(layout.base[name]) for name in layout.base.names or ())
+    return math.prod(layout.shape) * sum(fields)
 
 
 class Assembly:
@@ -197,13 +214,13 @@ class Assembly:
             },
             "rules": self._rules(partitions),
             "wiring": self._wiring,
-            "point_calibration": self._calibrations[0],
-            "other_calibration": self._calibrations[1],
+            "point_calibration": _with_own_tails(self._calibrations[0]),
+            "other_calibration": _with_own_tails(self._calibrations[1]),
             "forecast.source.form": ANY_FORM,
             "sharing": self._sharing,
             "sharing.notes": np.zeros(1, self.shared_rows["note"]),
             "steps": np.zeros(0, STEP),
-            "sorted_steps": np.zeros(0, STEP),
+            "segment": dict.fromkeys(("order", "groups", "group_ends"), np.zeros(0, np.int32)),
         }
         core = Store(CORE, values)
         core.resize("sharing.notes", 0)  # hooks are always shown a note
@@ -250,6 +267,8 @@ class Assembly:
         wiring: dict[str, Any] = {
             "blocks": np.array(offsets_of(self.slot, BLOCK), np.int64),
             "directories": np.array(offsets_of(self.slot, DIRECTORY), np.int64),
+            "ticket_blocks": np.array(offsets_of(self.ticket, BLOCK), np.int64),
+            "ticket_block_bytes": _most_block_bytes(self.ticket),
             "track_size": self.calibrator.track.itemsize,
             "issued_size": self.calibrator.issued.itemsize,
         }

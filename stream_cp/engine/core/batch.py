@@ -104,6 +104,7 @@ ALARM = record(
     row=np.int32,
     slot=np.int32,
     outcome=np.int64,  # -1 if a prediction raised it
+    note=np.int64,  # its step's, if a label raised it; or else below 0
     evidence=np.float64,
     change_time=np.float64,
     change_id=np.int64,

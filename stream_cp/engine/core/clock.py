@@ -7,6 +7,7 @@
 3. The doubt ends when most keys have followed, when the clock returns, or when it has run on for as
    long again as it leapt. It also ends after `MOST_LEAPS` in a row, which is a stream that comes in
    batches.
+4. One key alone ends it in none of these ways while another keeps to the believed time.
 """
 
 import numpy as np
@@ -30,7 +31,8 @@ CLOCK = record(
     leaps=np.int64,
     poll=np.int32,  # numbers the doubts
     followers=np.int64,
-    followed_events=np.int64,
+    sole_key=np.int64,  # that of the followers, while they all have one; or else 0
+    disputed=np.float64,  # how far past the landing the clock was when a key last kept its old time
 )
 
 
@@ -55,7 +57,7 @@ def tick(clock: Record, timestamp: float, is_prediction: bool, far: float, leap:
     clock.now = agreed
     if abs(step) > leap:
         _doubt(clock, step, leap)
-    elif clock.doubt and agreed - clock.landing >= abs(clock.doubt):
+    elif clock.doubt and agreed - clock.landing - clock.disputed >= abs(clock.doubt):
         clock.doubt = 0
     return step
 
@@ -64,9 +66,9 @@ def tick(clock: Record, timestamp: float, is_prediction: bool, far: float, leap:
 def _doubt(clock: Record, step: float, leap: float) -> None:
     if clock.doubt <= 0 or step < 0:
         clock.poll += 1
-        clock.leaps = clock.followers = clock.followed_events = 0
+        clock.leaps = clock.followers = clock.sole_key = 0
     clock.doubt += step
-    clock.landing = clock.now
+    clock.landing, clock.disputed = clock.now, 0.0
     clock.leaps += 1
     if abs(clock.doubt) <= leap or clock.leaps > MOST_LEAPS:
         clock.doubt = 0
@@ -86,7 +88,16 @@ def _majority_time(clock: Record) -> float:
 @kernel
 def follows(clock: Record, timestamp: float, leap: float) -> bool:
     """Whether a timestamp is on the far side of the leap that is in doubt."""
-    return timestamp >= clock.landing - leap if clock.doubt > 0 else timestamp <= clock.now + leap
+    if clock.doubt < 0:
+        return timestamp <= clock.now + leap
+    return timestamp >= max(clock.landing - leap, clock.now - clock.doubt / 2)
+
+
+@kernel
+def dispute(clock: Record, timestamp: float, leap: float) -> None:
+    """Take in the time of a slot that does not follow the leap."""
+    if clock.sole_key and abs(timestamp - (clock.now - clock.doubt)) <= leap:
+        clock.disputed, clock.leaps = clock.now - clock.landing, 0
 
 
 @kernel
@@ -95,6 +106,8 @@ def stamp(clock: Record, timestamp: float) -> float:
     if np.isnan(timestamp):
         return clock.now - min(clock.doubt, 0.0)
     earliest = clock.now - max(clock.doubt, 0.0)
+    if clock.doubt > 0 and max(timestamp, earliest) >= clock.landing:
+        earliest = clock.now  # or `elapsed` would count the leap against it
     return earliest if timestamp < earliest else timestamp
 
 

@@ -135,12 +135,32 @@ WIRING = record(
     frozen=np.int64,
     issued=np.int64,
     issued_size=np.int64,
+    ticket_blocks=TABLE,
+    ticket_block_bytes=np.int64,  # that those may hold
 )
+
+SEGMENT = record(
+    is_open=np.bool_,  # whether all its steps are scheduled, and sorted if need be
+    wants_threads=np.bool_,
+    # Empty unless it is sorted: the steps' numbers in order, each one's group, and where those end.
+    order=TABLE,
+    groups=TABLE,
+    group_ends=TABLE,
+    # Places in that order:
+    next=np.int64,
+    stop=np.int64,
+    loaded_series=np.int64,  # the last that `stages.prefetch` asked for
+    spare_ticket=np.int64,  # the row that stands in for row 0, in a worker's copy
+)
+"""The steps between `sharing.start` and `sharing.end`, as the stages run them."""
 
 CORE = record(
     state=STATE,
     indexes=INDEXES,
-    timed_plan=np.int64,  # the address of `join.plan.timed_plan`, once it is needed
+    # The addresses of `join.plan.plan`, of `timed_plan` once it is needed, and of `run_steps`:
+    plan=np.int64,
+    timed_plan=np.int64,
+    run_steps=np.int64,
     rules=RULES,
     wiring=WIRING,
     point_calibration=CALIBRATION,
@@ -150,11 +170,9 @@ CORE = record(
     listing=np.int64,  # the block of the classes that were packed last
     sharing=SHARING,
     steps=TABLE,
-    sorted_steps=TABLE,  # those of the segment at hand, if it was worth sorting
-    scheduled=np.bool_,  # whether that segment is complete
+    segment=SEGMENT,
     running=np.bool_,
     saving=np.int8,
     failed=np.bool_,  # an exception has left an event half done
-    steps_done=np.int64,
     event=EVENT,
 )

@@ -32,7 +32,7 @@ MEMBERSHIP = record(
 SHARED = record(entry=ENTRY, slots=np.int64)
 """How each row of a series, a horizon or a pool starts. Each part's state follows the whole."""
 
-SERIES = record(entry=ENTRY, slots=np.int64, place=np.int64)  # `place` is used while sorting steps
+SERIES = record(entry=ENTRY, slots=np.int64, run=np.int64)  # the last run that had a label of it
 HORIZON = record(entry=ENTRY, slots=np.int64, length=np.float64, longer=np.int64)
 POOL = record(
     entry=ENTRY,
@@ -44,7 +44,8 @@ POOL = record(
     round_labels=np.int64,
     epoch_labels=np.int64,
     published_labels=np.int64,
-    run=np.int64,  # how often the series has changed among the labels since the last prediction
+    runs=np.int64,  # numbers the runs of labels that no prediction or round divides
+    run=np.int64,  # how many series the present one has
     last_series=np.int64,
     has_new_horizon=np.bool_,  # since the last epoch
     name=POOL_NAME,

@@ -76,7 +76,7 @@ MEMBER = record(
 )
 """What the join knows of a slot."""
 
-ID_HISTORY = record(count=np.int64, ids=(np.int64, ID_LEVELS * ID_WIDTH))
+ID_HISTORY = record(count=np.int64, ids=BLOCK)  # see `stages.id_history`
 SLOT = record(
     covered=np.int64,
     rounds=np.bool_,  # whether rounding has left a label out of a set that its score belonged in
@@ -149,6 +149,6 @@ INDEXES = record(
     queues=LEDGER,  # the HELD_ALONE tickets, by slot
     aliases=LEDGER,  # the tickets that have an id, by target time
     matches=TABLE,  # the tickets that the present label is for
-    none_stale_before=np.int64,  # a position before which no young key was last seen
+    refusing_period=np.int64,  # the middle of the last period in which no key could make way
 )
 """What the join works out from the state, to be quick. No snapshot holds it."""

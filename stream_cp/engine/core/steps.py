@@ -10,7 +10,8 @@ from stream_cp.native.records import Record
 from stream_cp.native.tables import append, cell, has_room, row, row_address
 
 FEW_SLOTS = 16  # their state fits in the processor's cache
-STEP_SIZE, OUTCOME_SIZE = STEP.itemsize, OUTCOME.itemsize
+STEPS_PER_THREAD = 2048  # fewer do not repay starting one
+OUTCOME_SIZE = OUTCOME.itemsize
 
 
 @kernel
@@ -29,6 +30,14 @@ def add_step(core: Record, actions: int, slot: int, ticket: int) -> Record:
     step.actions, step.slot, step.ticket = actions, slot, ticket
     step.row = step.outcome = step.form = 0
     return step
+
+
+@kernel
+def step_in_order(core: Record, place: int) -> Record:
+    """One of the segment's steps, by its place in the order in which they run."""
+    order = core.segment.order
+    index = cell(order, place, np.int32) if order.size else core.sharing.start + place
+    return row(core.steps, index, STEP)
 
 
 @kernel
@@ -57,6 +66,9 @@ def time_of(batch: Record, step: Record) -> float:
 
 
 @kernel
-def steps_wanted(state: Record) -> int:
-    """How many steps to plan before running them: enough to give each slot a good run."""
-    return min(max(64 * state.live, 1024), 1 << 19)
+def steps_wanted(state: Record, batch: Record) -> int:
+    """How many steps to plan before running them: enough to give each slot a good run.
+
+    A batch with about one event for each slot has no runs, and its stretches should fit the cache.
+    """
+    return min(max(64 * state.live, 1024), 1 << 19 if batch.size > 2 * state.live else 1 << 15)

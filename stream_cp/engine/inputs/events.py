@@ -34,8 +34,8 @@ from stream_cp.engine.inputs.lists import Labels, as_column, read_labels
 from stream_cp.engine.inputs.model_outputs import NO_SOURCES, ModelOutputs
 from stream_cp.engine.inputs.names import NO_SLOT, Names
 from stream_cp.engine.inputs.pool_names import NO_POOLS, read_pools
+from stream_cp.engine.inputs.row_slots import slots_of_rows
 from stream_cp.engine.inputs.shapes import flattened
-from stream_cp.engine.inputs.slot_index import MANY_ROWS, Encoded
 from stream_cp.fields import NAME_FIELDS, FieldType, event_fields
 from stream_cp.guarantees.mondrian import Bins, binned_groups
 from stream_cp.values.scalars import Unreadable, read_name
@@ -281,61 +281,17 @@ class Events:
         }
 
     def _slots(self, names: Names) -> NDArray[np.int32]:
-        """Each row's slot. Python sees each distinct name once, not each row."""
-        self._flag(HAS_KEY, "key" in self._constants)
-        varying = [field for field in NAME_FIELDS if field in self._columns]
-        if not varying and not self._constants:
+        columns = {
+            field: read_text(self._columns[field], field, self.refused)
+            for field in NAME_FIELDS
+            if field in self._columns
+        }
+        self._flag(HAS_KEY, given(columns["key"]) if "key" in columns else "key" in self._constants)
+        if not columns and not self._constants:
             return repeated(0, np.int32, self.size)
-        if len(varying) > 1 and varying[0] == "key" and self.size >= MANY_ROWS:
-            rest = self._distinct(varying[1:], NAME_FIELDS[1:])
-            places, parts = self._refine(repeated(0, np.int64, self.size), {}, "key")
-            rows = names.slots_of(Encoded(places, parts["key"]), rest)
-        else:
-            rows = self._few_slots(names, varying)
+        rows = slots_of_rows(names, columns, self._constants, self.size)
         if rows.min(initial=0) == NO_SLOT:
             self.refused = (
                 dict.fromkeys(np.flatnonzero(rows < 0).tolist(), _LONG_NAME) | self.refused
             )
         return rows
-
-    def _few_slots(self, names: Names, varying: list[str]) -> NDArray[np.int32]:
-        slots: list[Any]
-        if varying == ["key"] and not self._constants:
-            places, parts = self._refine(repeated(0, np.int64, self.size), {}, "key")
-            slots = list(map(names.bare_keys.get, parts["key"]))
-            if None in slots:
-                slots = [names.slot_of((key, None, None, None)) for key in parts["key"]]
-        else:
-            places, distinct = self._distinct(varying, NAME_FIELDS)
-            slots = list(map(names.slot_of, distinct))
-        return np.array(slots, np.int32).take(places)
-
-    def _distinct(self, varying: list[str], fields: tuple[str, ...]) -> Encoded:
-        """The rows' values of these `fields`, of which those in `varying` have columns."""
-        codes = repeated(0, np.int64, self.size)
-        parts: dict[str, list[Any]] = {}
-        for field in varying:
-            codes, parts = self._refine(codes, parts, field)
-        count = len(parts[varying[0]]) if varying else 1
-        columns = (parts.get(field, [self._constants.get(field)] * count) for field in fields)
-        return Encoded(codes, list(zip(*columns, strict=True)))
-
-    def _refine(
-        self, codes: NDArray[Any], parts: dict[str, list[Any]], field: str
-    ) -> tuple[NDArray[Any], dict[str, list[Any]]]:
-        """Split the distinct names so far by one more field."""
-        column = read_text(self._columns[field], field, self.refused)
-        if field == "key":
-            self._flag(HAS_KEY, given(column))
-        column = column.dictionary_encode()
-        values = column.dictionary.cast(pa.large_string()).to_numpy(zero_copy_only=False).tolist()
-        own = column.indices
-        if own.null_count:
-            own = own.cast(pa.int64()).fill_null(len(values))
-            values.append(None)
-        if not parts:
-            return own.to_numpy(), {field: values}
-        pairs = pa.array(codes.astype(np.int64) * len(values) + own.to_numpy()).dictionary_encode()
-        earlier, added = np.divmod(pairs.dictionary.to_numpy(), max(len(values), 1))
-        parts = {name: [part[code] for code in earlier.tolist()] for name, part in parts.items()}
-        return pairs.indices.to_numpy(), parts | {field: [values[code] for code in added.tolist()]}

@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from stream_cp.engine.core.batch import LONGEST_TEXT
 from stream_cp.engine.inputs.horizon_lengths import horizon_length
-from stream_cp.engine.inputs.slot_index import Encoded, SlotIndex
+from stream_cp.engine.inputs.slot_index import SlotIndex
 from stream_cp.native.store import Store
 from stream_cp.values.scalars import read_name
 
 DEFAULT_KEY = "default"
 NO_SLOT = -1
+MANY_NAMES = 2048
+_BARE = (None, None, None)
+
+Spelling = tuple[str | None, ...]
+"""A name as an event gave it, perhaps with stray spaces or no key."""
 
 
 class Name(NamedTuple):
@@ -60,16 +64,17 @@ def _hash_parts(*parts: str | None) -> int:
     return hash_text(ascii(parts))
 
 
+@functools.lru_cache(maxsize=4096)
+def _qualifier_hashes(
+    version: str | None, group: str | None, horizon: str | None
+) -> tuple[Any, ...]:
+    texts = (hash_text(part) if part else 0 for part in (group, horizon))
+    return _hash_parts(version), _hash_parts(horizon), horizon_length(horizon), *texts
+
+
 def shared_hashes(name: Name) -> tuple[float, ...]:
     """A slot's `NAME_HASHES`."""
-    series, version = _hash_parts(*name[:3]), _hash_parts(name.model_version)
-    return (
-        series,
-        version,
-        _hash_parts(name.horizon),
-        horizon_length(name.horizon),
-        *(hash_text(part) if part else 0 for part in (name.group, name.horizon)),
-    )
+    return _hash_parts(*name[:3]), *_qualifier_hashes(*name[1:])
 
 
 class Names:
@@ -85,10 +90,11 @@ class Names:
 
     def renumber(self, names: Sequence[Name]) -> None:
         """Take these as the names of the core's slots."""
-        self.by_slot, self._index = NameList(names), SlotIndex()
-        self.known: dict[tuple[str | None, ...], int] = {n: at for at, n in enumerate(names)}
+        self.by_slot = NameList(names)
+        self._index: SlotIndex | None = None
+        self.known: dict[Spelling, int] = {n: at for at, n in enumerate(names)}
         self.bare_keys: dict[str | None, int] = {None: 0}  # a shortcut for names with a key alone
-        self.bare_keys.update((n.key, at) for at, n in enumerate(names) if n == Name(n.key))
+        self.bare_keys.update((n.key, at) for at, n in enumerate(names) if n[1:] == _BARE)
         # A snapshot may hold a name with stray spaces. Its events must go on finding it.
         parts = set(chain.from_iterable(names))
         spellings = {read_name(part): part for part in sorted(parts - {None}, key=str)}
@@ -96,43 +102,64 @@ class Names:
             tidy: part for tidy, part in spellings.items() if tidy and tidy not in parts
         }
 
-    def slot_of(self, name: tuple[str | None, ...]) -> int:
+    def slot_of(self, name: Spelling) -> int:
         """The slot for a key, version, group and horizon; `NO_SLOT` if one of them is too long."""
-        slot = self.known.get(name)
-        if slot is not None:
-            return slot
-        name = self._spelled(name)
+        return self.known[name] if name in self.known else self.slots_of([name])[0]
+
+    def find(self, name: Spelling) -> int | None:
+        """The same, but None for a name that has no slot yet."""
         if name in self.known:
             return self.known[name]
-        if any(part and len(part.encode()) > LONGEST_TEXT for part in name):
-            return NO_SLOT
-        return self._add(name)
+        key, *rest = map(self._spelled, name)
+        return self.known.get((key or DEFAULT_KEY, *rest))
 
-    def find(self, name: tuple[str | None, ...]) -> int | None:
-        """The same, but None for a name that has no slot yet."""
-        return self.known.get(name if name in self.known else self._spelled(name))
+    def slots_of(self, names: Sequence[Spelling]) -> list[int]:
+        """`slot_of` for each. New names are added together, which is far quicker."""
+        slots: list[Any] = list(map(self.known.get, names))
+        if None not in slots:
+            return slots
+        missing = [at for at, slot in enumerate(slots) if slot is None]
+        parts = set(chain.from_iterable(map(names.__getitem__, missing)))
+        spelled = {part: self._spelled(part) for part in parts}
+        too_long = {part for part in spelled.values() if len((part or "").encode()) > LONGEST_TEXT}
+        added: dict[Name, int] = {}
+        for at in missing:
+            key, version, group, horizon = map(spelled.__getitem__, names[at])
+            name = Name(key or DEFAULT_KEY, version, group, horizon)
+            if name in self.known:
+                slots[at] = self.known[name]
+            elif too_long.isdisjoint(name):
+                slots[at] = added.setdefault(name, len(self.by_slot) + len(added))
+            else:
+                slots[at] = NO_SLOT
+        if added:
+            self._add(added)
+        return slots
 
-    def _spelled(self, name: tuple[str | None, ...]) -> Name:
-        key, *rest = (self._spellings.get(part, part) for part in map(read_name, name))
-        return Name(key or DEFAULT_KEY, *rest)
+    @property
+    def index(self) -> SlotIndex | None:
+        """For finding the slots of many rows at once. Few names need none."""
+        if len(self.by_slot) < MANY_NAMES:
+            return None
+        if self._index is None or len(self._index) > 2 * len(self.by_slot) + 1024:
+            self._index = SlotIndex()  # or else refused names would pile up in it
+        return self._index
 
-    def slots_of(self, keys: Encoded, rest: Encoded) -> NDArray[np.int32]:
-        """`slot_of` for many rows, given their keys and the rest of their names."""
-        if len(self._index) > 2 * len(self.by_slot) + 1024:  # most of its names were refused
-            self._index = SlotIndex()
-        return self._index.slots(keys, rest, self.slot_of)
+    def _spelled(self, part: str | None) -> str | None:
+        tidy = read_name(part)
+        return self._spellings.get(tidy, tidy)
 
-    def _add(self, name: Name) -> int:
-        slot = self.known[name] = len(self.by_slot)
-        self.by_slot.append(name)
-        if name == Name(name.key):
-            self.bare_keys[name.key] = slot
-        self._core.resize("state.members", slot + 1)
-        self._core.resize("state.slots", slot + 1)
-        member = self._core["state.members"][slot]
-        member["key"], member["name"] = hash_text(name.key), hash_text(ascii(tuple(name)))
-        member["membership"]["name"] = shared_hashes(name)
-        return slot
+    def _add(self, slots: dict[Name, int]) -> None:
+        first = len(self.by_slot)
+        for table in ("state.members", "state.slots"):
+            self._core.resize(table, first + len(slots))
+        members, keys = self._core["state.members"][first:], functools.cache(hash_text)
+        members["key"] = [keys(name.key) for name in slots]
+        members["name"] = [hash_text(ascii(name[:])) for name in slots]
+        members["membership"]["name"] = list(map(shared_hashes, slots))
+        self.by_slot.extend(slots)
+        self.known.update(slots)  # type: ignore[arg-type]
+        self.bare_keys.update((name.key, at) for name, at in slots.items() if name[1:] == _BARE)
 
     def tidy(self) -> None:
         """Drop the slots that are not alive, once they are the greater part."""

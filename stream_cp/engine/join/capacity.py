@@ -3,7 +3,8 @@
 1. A new key is let in while there is room. Keys may take three quarters of the memory when they
    come, and a little more as they grow: the rest is for what waits.
 2. With no room, keys make way that are *young*, with fewer than `YOUNG` predictions, and *stale*,
-   unseen for a quarter as many events as there are keys. If there are none, the new key is refused.
+   unseen for a quarter as many events as there are keys. The last few are spared for 64 times as
+   long, so that they can gain a history. If none may go, the new key is refused.
 3. Should keys outgrow their share, those with the fewest predictions are forgotten.
 
 Among equals the choice is by a hash of the name, and so always the same. If more keys take turns
@@ -31,7 +32,7 @@ from stream_cp.native.jit import kernel
 from stream_cp.native.outlined import outlined_kernel
 from stream_cp.native.records import Record
 
-YOUNG = 5
+YOUNG, SPARED_PERIODS = 5, 64
 NEW_KEYS_SHARE, GROWN_KEYS_SHARE = 3 / 4, 13 / 16
 ANY_POSITION = 2**62
 BISECTIONS = 40
@@ -77,12 +78,23 @@ def make_room_for_key(core: Record, timed: Timed) -> bool:
         return True
     period = 1 << (63 - leading_zeros(np.int64(max(state.live // 4, 4))))
     stale_before = (state.position // period - 1) * period
-    if stale_before <= core.indexes.none_stale_before:
+    # Within a period, the stale keys only get fewer. So a refusal holds until its end.
+    if stale_before + period // 2 == core.indexes.refusing_period:
         return False
-    if _evict(core, max(state.live // 4, 1) * size, stale_before, timed):
+    is_sparing = _count_stale(state, stale_before) <= 2 * (period // 8)
+    unseen_since = stale_before - is_sparing * SPARED_PERIODS * period
+    if _evict(core, max(state.live // 4, 1) * size, unseen_since, timed):
         return True
-    core.indexes.none_stale_before = stale_before
+    core.indexes.refusing_period = stale_before + period // 2
     return False
+
+
+@kernel
+def _count_stale(state: Record, stale_before: int) -> int:
+    count = 0
+    for slot in range(state.members.size):
+        count += _may_go(member_at(state, slot), stale_before)
+    return count
 
 
 @outlined_kernel
@@ -95,10 +107,15 @@ def keep_within_memory(core: Record, timed: Timed) -> None:
 
 
 @kernel
+def _may_go(member: Record, stale_before: int) -> bool:
+    is_young = member.predictions < YOUNG or stale_before == ANY_POSITION
+    return member.live and is_young and member.last_position < stale_before
+
+
+@kernel
 def _worth(member: Record, stale_before: int) -> float:
     """From 0 to 1, rising with a key's history; 2 if it may not be evicted."""
-    may_go = member.predictions < YOUNG or stale_before == ANY_POSITION
-    if not (member.live and may_go and member.last_position < stale_before):
+    if not _may_go(member, stale_before):
         return 2.0
     return 1 - 1 / (1 + np.log1p(member.predictions + uniform(member.name, 0)))
 

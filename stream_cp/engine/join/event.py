@@ -6,11 +6,12 @@ import numpy as np
 
 from stream_cp.engine.core.alarm_budget import earn, spend
 from stream_cp.engine.core.batch import HAS_ID, HAS_KEY, HAS_PREDICTION, LIVE, RECEIVED
-from stream_cp.engine.core.clock import MAJORITY, follows, stamp, tick
+from stream_cp.engine.core.clock import dispute, follows, stamp, tick
 from stream_cp.engine.core.ids import identify
 from stream_cp.engine.core.ledger import A_TIME, ANY_KEY, Subject, new_subject
 from stream_cp.engine.core.steps import member_at
 from stream_cp.native.jit import kernel
+from stream_cp.native.outlined import outlined_kernel
 from stream_cp.native.records import Record
 from stream_cp.native.tables import cell
 
@@ -118,23 +119,30 @@ def pass_time(core: Record, event: Event) -> float:
 @kernel
 def vote(core: Record, member: Record, timestamp: float) -> None:
     """Count a live slot's own time towards believing a leap of the clock."""
+    if core.state.clock.doubt:
+        _count_vote(core, member, timestamp)
+
+
+@outlined_kernel
+def _count_vote(core: Record, member: Record, timestamp: float) -> None:
     state, clock = core.state, core.state.clock
-    if not clock.doubt or not follows(clock, timestamp, core.rules.leap):
-        return
-    clock.followers += member.poll != clock.poll
-    member.poll = clock.poll
-    if 2 * clock.followers > state.live or (state.live == 2 and _breaks_tie(state, member)):
-        clock.doubt = 0
-    clock.followed_events += 1
+    if not follows(clock, timestamp, core.rules.leap):
+        if member.key != clock.sole_key:
+            dispute(clock, timestamp, core.rules.leap)
+    elif member.poll != clock.poll:
+        is_sole = member.key == clock.sole_key or not clock.followers
+        member.poll, clock.sole_key = clock.poll, member.key if is_sole else 0
+        clock.followers += 1
+        if 2 * clock.followers > state.live and not (is_sole and _has_other_key(state, member)):
+            clock.doubt = 0
 
 
 @kernel
-def _breaks_tie(state: Record, member: Record) -> bool:
-    """Of two keys the busier decides, once it has sent more events than the other has at stake."""
-    events = state.clock.followed_events
-    recent = events + MAJORITY - 1
-    is_busier = 2 * (member.predictions - recent) >= state.counters.predictions - recent
-    return is_busier and events >= max(state.pending.count - member.pending, MAJORITY)
+def _has_other_key(state: Record, member: Record) -> bool:
+    for slot in range(state.members.size - 1, -1, -1):
+        if member_at(state, slot).live and member_at(state, slot).key != member.key:
+            return True
+    return False
 
 
 @kernel

@@ -17,7 +17,7 @@ from stream_cp.engine.core.steps import member_at, ticket_at
 from stream_cp.engine.join.admission import default_label
 from stream_cp.engine.join.capacity import forget
 from stream_cp.engine.join.event import Timed
-from stream_cp.engine.join.memory import BUCKET_BYTES, spare_bytes
+from stream_cp.engine.join.memory import bare_ticket_bytes, spare_bytes
 from stream_cp.engine.join.settling import can_settle, release, revise
 from stream_cp.engine.join.tickets import drop_ticket, requeue_ticket, target_of
 from stream_cp.native.hashing import uniform
@@ -48,7 +48,7 @@ def may_wait(core: Record, subject: Subject, output_bytes: int, timed: Timed) ->
     some for their whole wait, and is blind to how good they are.
     """
     state, pending = core.state, core.state.pending
-    size = pending.rows.stride + BUCKET_BYTES + output_bytes
+    size = bare_ticket_bytes(core) + output_bytes
     if state.sample < 1:
         most = _most_pending(core, size)
         if 2 * pending.count < most:

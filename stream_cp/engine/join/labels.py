@@ -9,7 +9,6 @@ from stream_cp.engine.core.steps import member_at, ticket_at
 from stream_cp.engine.join.admission import find_number_flaw, is_of_classes
 from stream_cp.engine.join.event import NO_ROOM, Event, Timed, either, pass_time, vote
 from stream_cp.engine.join.expiry import drop_early, in_sample
-from stream_cp.engine.join.prefetch import load_surroundings
 from stream_cp.engine.join.settling import (
     can_settle,
     hash_label,
@@ -67,8 +66,6 @@ def _gather_matches(core: Record, event: Event, timed: Timed) -> bool:
     while index:
         if not _add_match(matches, index):
             return False
-        if timed is not None:
-            load_surroundings(core, index)
         index = find(pending, subject, subject.key == ANY_KEY, index)
     if timed is not None and subject.id_high == A_TIME:
         aliases, alias = core.indexes.aliases, alias_of(subject, 0)

@@ -40,8 +40,14 @@ def bare_slot_bytes(state: Record) -> int:
 
 
 @kernel
-def ticket_bytes(state: Record, ticket: Record) -> int:
-    return state.pending.rows.stride + BUCKET_BYTES + ticket.output_bytes
+def bare_ticket_bytes(core: Record) -> int:
+    """Its blocks count whether it has them or not, since the second pass decides that."""
+    return core.state.pending.rows.stride + core.wiring.ticket_block_bytes + BUCKET_BYTES
+
+
+@kernel
+def ticket_bytes(core: Record, ticket: Record) -> int:
+    return bare_ticket_bytes(core) + ticket.output_bytes
 
 
 @kernel
@@ -62,7 +68,7 @@ def output_bytes(core: Record, batch: Record, at: int, form: int) -> int:
 def waiting_bytes(core: Record) -> int:
     state, pending, indexes = core.state, core.state.pending, core.indexes
     return (
-        (pending.count + pending.retired) * (pending.rows.stride + BUCKET_BYTES)
+        (pending.count + pending.retired) * bare_ticket_bytes(core)
         + state.output_bytes
         + state.early.count * EARLY_BYTES
         + state.settled.count * SETTLED_BYTES

@@ -19,24 +19,21 @@ from stream_cp.engine.join.expiry import expire
 from stream_cp.engine.join.labels import take_label
 from stream_cp.engine.join.memory import must_measure
 from stream_cp.engine.join.predictions import take_prediction
-from stream_cp.engine.join.prefetch import load_coming_forecasts
+from stream_cp.engine.join.prefetch import load_coming_events
 from stream_cp.engine.join.settling import flush
 from stream_cp.native.jit import kernel
-from stream_cp.native.pointers import ask_hook_for_int, numbers_at, record_at
+from stream_cp.native.pointers import numbers_at, record_at
 from stream_cp.native.records import Record
 from stream_cp.native.tables import cell
 
 
-@kernel
-def plan(core: Record, batch: Record) -> bool:
-    """Plan the next stretch of the batch. False if a table must grow first."""
-    if core.timed_plan:
-        return ask_hook_for_int(core.timed_plan, batch) != 0
-    return _plan(core, batch, None)
+def plan(batch: Record) -> int:
+    """Plan the next stretch of the batch. 0 if a table must grow first."""
+    return _plan(record_at(batch.core, CORE), batch, None)
 
 
 def timed_plan(batch: Record) -> int:
-    """`plan`, for an engine that keeps times. It is a hook, so that no other compiles it."""
+    """`plan`, for an engine that keeps times."""
     core = record_at(batch.core, CORE)
     if batch.is_flush:
         return flush(core, batch) != NO_ROOM
@@ -49,7 +46,7 @@ def _plan(core: Record, batch: Record, timed: Timed) -> bool:
         if batch.expiring and not expire(core, batch, timed):
             return False
         batch.expiring = False
-        if batch.planned == batch.size or core.steps.size >= steps_wanted(core.state):
+        if batch.planned == batch.size or core.steps.size >= steps_wanted(core.state, batch):
             return True
         verdict = _take(core, batch, batch.planned, timed)
         if verdict < 0:
@@ -76,7 +73,7 @@ def _take(core: Record, batch: Record, at: int, timed: Timed) -> int:
         return NO_ROOM
     event = read_event(core, batch, at, flags, form, timed)
     if timed is not None:
-        load_coming_forecasts(core, batch, at)
+        load_coming_events(core, batch, at)
         flaw = find_time_flaw(core.rules, event, batch.mode == LIVE)
     if flaw:
         return flaw

@@ -261,7 +261,7 @@ def _release_until(core: Record, batch: Record, at: int, slot: int, time: float)
         ticket = ticket_at(state, index)
         if not index or not ticket.label_time <= time:
             break
-        if core.steps.size >= steps_wanted(state):
+        if core.steps.size >= steps_wanted(state, batch):
             return PAUSE
         if not can_settle(core, batch, 1, True):
             return NO_ROOM

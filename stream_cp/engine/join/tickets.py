@@ -23,6 +23,7 @@ from stream_cp.engine.core.state import HELD, HELD_ALONE, MATURING, RETIRED, WAI
 from stream_cp.engine.core.steps import add_step, member_at, ticket_at
 from stream_cp.engine.join.event import Event, Timed, issue_time, stated_time, subject_at
 from stream_cp.engine.join.memory import ticket_bytes
+from stream_cp.engine.join.prefetch import load_next_retired
 from stream_cp.engine.join.schedule import book, prune
 from stream_cp.engine.join.texts import MOST_PIECES, drop_id, keep_id
 from stream_cp.native.hashing import mix
@@ -222,7 +223,7 @@ def may_be_revised(core: Record, batch: Record, target_time: float) -> bool:
 def retire_ticket(core: Record, index: int, label: float) -> None:
     """Keep a settled ticket for a revision, in place of the oldest that were kept."""
     state, rules, ticket = core.state, core.rules, ticket_at(core.state, index)
-    most = min(rules.most_settled, rules.memory // RETIRED_SHARE // ticket_bytes(state, ticket))
+    most = min(rules.most_settled, rules.memory // RETIRED_SHARE // ticket_bytes(core, ticket))
     for _ in range(min(state.pending.retired + 1 - max(most, 1), FORGOTTEN_AT_ONCE)):
         _forget_oldest_retired(core)
     _let_go_of_label(core, index)
@@ -255,6 +256,7 @@ def _forget_oldest_retired(core: Record) -> None:
         mark = entry_at(marks, find(marks, subject, False, 0) or add(marks, subject, time, 0))
         mark.since = max(mark.since, time)
     drop_ticket(core, index, True)
+    load_next_retired(core)
 
 
 def rebuild_indexes(core_address: int) -> bool:

@@ -54,14 +54,14 @@ def pool_for(batch: Record, step: Record, membership: Record) -> int:
 
 
 @kernel
-def _find(ledger: Record, pool: int, name: int) -> int:
+def find_row(ledger: Record, pool: int, name: int) -> int:
     return find(ledger, Subject(mix(pool, name), name, pool), False, 0)
 
 
 @kernel
 def _enter(ledger: Record, pool: int, name: int) -> int:
     """Count one more slot in a row, which is added if need be."""
-    index = _find(ledger, pool, name)
+    index = find_row(ledger, pool, name)
     if not index:
         index = add(ledger, Subject(mix(pool, name), name, pool), 0.0, 0)
         clear_bytes(row_address(ledger.rows, index) + ENTRY_SIZE, ledger.rows.stride - ENTRY_SIZE)
@@ -85,7 +85,7 @@ def enrol(state: Record, batch: Record, step: Record, pool_hash: int) -> None:
         move_bytes(address_of(pool.name), given, NAME_SIZE)
     rows.series = _enter(state.series, pool_hash, name.series)
     pool.series += series_at(state, rows.series).slots == 1
-    fits = pool.horizons < MOST_HORIZONS or _find(state.horizons, pool_hash, name.horizon) != 0
+    fits = pool.horizons < MOST_HORIZONS or find_row(state.horizons, pool_hash, name.horizon) != 0
     membership.pool, membership.horizon = pool_hash, name.horizon if fits else OTHER_HORIZONS
     rows.horizon, membership.round = _enter(state.horizons, pool_hash, membership.horizon), 0
     if horizon_at(state, rows.horizon).slots == 1:
@@ -170,9 +170,9 @@ def reconnect(core_address: int) -> bool:
         if not membership.pool:
             continue
         rows = membership.rows
-        rows.pool = _find(state.pools, membership.pool, 0)
-        rows.series = _find(state.series, membership.pool, membership.name.series)
-        rows.horizon = _find(state.horizons, membership.pool, membership.horizon)
+        rows.pool = find_row(state.pools, membership.pool, 0)
+        rows.series = find_row(state.series, membership.pool, membership.name.series)
+        rows.horizon = find_row(state.horizons, membership.pool, membership.horizon)
         if not (rows.pool and rows.series and rows.horizon):
             return False
         pool, series = pool_at(state, rows.pool), series_at(state, rows.series)

@@ -20,6 +20,7 @@ from stream_cp.engine.pools.membership import (
     leave,
     pool_at,
     pool_for,
+    series_at,
 )
 from stream_cp.native.jit import kernel
 from stream_cp.native.records import Record
@@ -78,7 +79,8 @@ def _count(core: Record, batch: Record, step: Record, is_first: bool) -> int:
     if not has_room(core.sharing.notes, 1):
         return NO_ROOM
     predicts, learns = step.actions & ISSUE != 0, step.actions & LEARN != 0
-    after_run = predicts and pool.run >= max(LEAST_RUN, pool.series // 4)
+    is_long_run = pool.run >= max(min(LEAST_RUN, pool.series), pool.series // 4)
+    after_run = predicts and is_long_run and pool.round_labels >= LEAST_RUN
     repeats = learns and membership.round == np.int32(pool.rounds + 1)
     ends_round = after_run or (repeats and pool.round_labels >= max(LEAST_ROUND, pool.series // 4))
     has_grown = predicts and pool.epoch_labels >= max(LEAST_ROUND, pool.published_labels // 4)
@@ -127,5 +129,17 @@ def _add_note(
     membership.round = pool.rounds + 1
     pool.round_labels += 1
     pool.epoch_labels += 1
-    pool.run += pool.last_series != membership.name.series
+    if pool.last_series != membership.name.series:
+        _add_to_run(core.state, step, membership, pool)
+
+
+@kernel
+def _add_to_run(state: Record, step: Record, membership: Record, pool: Record) -> None:
+    pool.runs += not pool.run
     pool.last_series = membership.name.series
+    if step.actions & ISSUE:  # it begins the run, and fetching its series would cost a cache miss
+        pool.run = 1
+        return
+    series = series_at(state, membership.rows.series)
+    pool.run += series.run != pool.runs
+    series.run = pool.runs

@@ -16,8 +16,7 @@ from stream_cp.buffers.sorted_table import column
 from stream_cp.engine.core.ledger import ENTRY, add, can_add, entry_at, subject_of
 from stream_cp.engine.core.state import SLOT
 from stream_cp.engine.core.steps import member_at
-from stream_cp.engine.pools.membership import _find as find_row
-from stream_cp.engine.pools.membership import horizon_at, pool_at
+from stream_cp.engine.pools.membership import find_row, horizon_at, pool_at
 from stream_cp.native.heap import BLOCK, block_address, copy_block
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, clear_bytes, move_bytes, record_at
@@ -79,9 +78,9 @@ def copy_slot(core: Record, source: Record, index: int) -> bool:
     state, wiring = core.state, core.wiring
     copy_row(state.slots, 0, source.state.slots, index)
     slot = row(state.slots, 0, SLOT)
+    slot.predictions.ids.block = slot.predictions.ids.length = 0  # their text is the source's
     if not copy_blocks(state.heap, row_address(state.slots, 0), wiring.blocks, 0):
         return False
-    clear_bytes(address_of(slot.predictions.ids), slot.predictions.ids.nbytes)  # text is not copied
     for place in range(wiring.directories.size):
         offset = cell(wiring.directories, place, np.int64)
         if not copy_entries(core, row_address(state.slots, 0), offset):

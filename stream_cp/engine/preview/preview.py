@@ -4,7 +4,7 @@ Each prediction goes through the usual two passes, on a copy of its slot and its
 prediction sets off, such as the end of its pool's epoch, has its effect here too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numba
@@ -112,6 +112,9 @@ class _SourceNames:
             return slot
         self._own.renumber([Name()])
         return NO_SLOT if self._own.slot_of(name) == NO_SLOT else len(self.by_slot)
+
+    def slots_of(self, names: Sequence[tuple[str | None, ...]]) -> list[int]:
+        return list(map(self.slot_of, names))
 
 
 class Preview(Engine):

@@ -9,33 +9,59 @@ import numpy as np
 from stream_cp.buffers.nodes import BRANCH_WORDS, LEAF_WORDS, node_at
 from stream_cp.buffers.window import oldest_score, score_of
 from stream_cp.engine.core.hook_arguments import window_of
-from stream_cp.engine.core.layout import LEARN, STEP
-from stream_cp.engine.core.state import SLOT
+from stream_cp.engine.core.layout import ISSUE, LEARN, STEP
+from stream_cp.engine.core.shared_state import UNSHARED
+from stream_cp.engine.core.state import MEMBER, SLOT
+from stream_cp.engine.core.steps import member_at, step_in_order
+from stream_cp.engine.stages.id_history import place_in
 from stream_cp.native.heap import BLOCK, block_address
 from stream_cp.native.jit import kernel
 from stream_cp.native.lanes import count_less
+from stream_cp.native.outlined import outlined_kernel
 from stream_cp.native.pointers import address_of, prefetch, record_at
 from stream_cp.native.records import Record
 from stream_cp.native.tables import cell, row, row_address
 
 LINE = 64  # bytes that the processor loads at once
 BUSY_BYTES = 1024  # parts keep what each event touches at the start of their blocks
+STEP_SIZE, MEMBER_SIZE = STEP.itemsize, MEMBER.itemsize
 
 
 @kernel
-def look_ahead(core: Record, batch: Record, steps: Record, now: int) -> None:
-    if now + 4 < steps.size:
-        _load_rows(core, batch, row(steps, now + 4, STEP))
-    for distance in range(1, min(5, steps.size - now)):
-        step = row(steps, now + distance, STEP)
-        if step.slot != row(steps, now + distance - 1, STEP).slot:
-            slot = row(core.state.slots, step.slot, SLOT)
-            if distance == 4:
-                _load_slot(core, slot)
-            elif distance == 3:
-                _load_blocks(core, slot)
-            if distance < 4:
-                _load_window(core, slot, step, 3 - distance)
+def look_ahead(core: Record, batch: Record) -> None:
+    """It looks no further than this thread's steps, since another's trees may be changing."""
+    now, left = core.segment.next, core.segment.stop - core.segment.next
+    if left > 10:
+        _load(address_of(step_in_order(core, now + 10)), STEP_SIZE)
+    if left > 4:
+        _load_rows(core, batch, step_in_order(core, now + 4))
+    before = step_in_order(core, now).slot
+    for distance in range(1, min(5, left)):
+        step = step_in_order(core, now + distance)
+        if step.slot != before:
+            _load_state(core, step, distance)
+        before = step.slot
+
+
+@outlined_kernel
+def _load_state(core: Record, step: Record, distance: int) -> None:
+    state = core.state
+    slot, member = row(state.slots, step.slot, SLOT), member_at(state, step.slot)
+    if not step.actions & (ISSUE | LEARN):
+        return
+    if distance == 4:
+        _load(address_of(slot), state.slots.stride)
+        _load(address_of(member), MEMBER_SIZE)
+        return
+    if distance == 3:
+        _load_blocks(core, slot)
+        _load_ids(state.heap, slot.labels if step.actions & LEARN else slot.predictions)
+        _load_ids(state.heap, slot.predictions if step.actions & ISSUE else slot.labels)
+        series = member.membership.rows.series
+        if step.note != UNSHARED and series != core.segment.loaded_series:
+            _load(row_address(state.series.rows, series), state.series.rows.stride)
+            core.segment.loaded_series = series
+    _load_window(core, slot, step, 3 - distance)
 
 
 @kernel
@@ -46,25 +72,28 @@ def _load(address: int, size: int) -> None:
 
 @kernel
 def _load_rows(core: Record, batch: Record, step: Record) -> None:
-    prefetch(row_address(batch.bands, step.row))
-    prefetch(row_address(batch.outcomes, step.outcome) + 32)
-    prefetch(row_address(batch.outcomes, step.outcome + 1) - 1)
-    _load(row_address(core.state.pending.rows, step.ticket), core.state.pending.rows.stride)
+    if step.actions & ISSUE:
+        prefetch(row_address(batch.bands, step.row))
+    if step.actions & LEARN:
+        _load(row_address(batch.outcomes, step.outcome), batch.outcomes.stride)
+    if step.note >= 0:
+        _load(row_address(core.sharing.notes, step.note), core.sharing.notes.stride)
+    if step.ticket:
+        _load(row_address(core.state.pending.rows, step.ticket), core.state.pending.rows.stride)
 
 
 @kernel
-def _load_slot(core: Record, slot: Record) -> None:
-    _load(address_of(slot), 128)
-    _load(address_of(slot.labels), 128)
-    _load(address_of(slot) + core.wiring.score, core.state.slots.stride - core.wiring.score)
+def _load_ids(heap: Record, history: Record) -> None:
+    prefetch(block_address(heap, history.ids.block) + 8 * place_in(history, history.count + 1))
 
 
 @kernel
 def _load_blocks(core: Record, slot: Record) -> None:
     for place in range(core.wiring.blocks.size):
-        owner = record_at(address_of(slot) + cell(core.wiring.blocks, place, np.int64), BLOCK)
-        if owner.block:
-            _load(block_address(core.state.heap, owner.block), BUSY_BYTES)
+        offset = cell(core.wiring.blocks, place, np.int64)
+        owner = record_at(address_of(slot) + offset, BLOCK)
+        if owner.block and offset >= core.wiring.score:
+            _load(block_address(core.state.heap, owner.block), min(8 * owner.length, BUSY_BYTES))
 
 
 @kernel

@@ -45,7 +45,7 @@ from stream_cp.engine.core.steps import member_at, shown_bands, time_of
 from stream_cp.engine.pools.calls import announce, recall_prediction, share_label, share_prediction
 from stream_cp.engine.stages.id_history import recall, remember, remember_time
 from stream_cp.engine.stages.served import serve_interval
-from stream_cp.engine.stages.slot_reset import clear_slot
+from stream_cp.engine.stages.slot_reset import clear_slot, clear_ticket
 from stream_cp.engine.stages.thresholds import (
     feed_back,
     rank_label,
@@ -75,7 +75,7 @@ def run_step(core: Record, batch: Record, step: Record) -> None:
     is_held = step.form != POINT
     if step.actions & ISSUE:
         ticket.labels_before, ticket.standing = slot.labels.count, CURRENT
-        _begin(core, batch, step, slot.predictions, 0)
+        _begin(core, step, slot.predictions, 0)
         core.event.stake = step.prediction_stake
         for feature in range(core.rules.features):
             given = numbers_at(row_address(batch.features, step.row), np.float64)
@@ -97,15 +97,16 @@ def run_step(core: Record, batch: Record, step: Record) -> None:
     if is_held:
         call_hook(form_at(core, step.form).close, StepCall(core, batch, step, slot, ticket))
     if step.actions & CLOSE:
+        clear_ticket(core, ticket)
         recycle(core.state.pending, step.ticket)
     if step.actions & FORGET:
         clear_slot(core, step.slot)
 
 
 @kernel
-def _begin(core: Record, batch: Record, step: Record, history: Record, is_label: int) -> None:
+def _begin(core: Record, step: Record, history: Record, is_label: int) -> None:
     """Number a prediction or label within its key, and draw its noise."""
-    remember(core.state.heap, history, batch, step)
+    history.count += 1
     core.event.number = history.count
     seed = member_at(core.state, step.slot).name ^ core.rules.seed
     core.event.entropy = mix(seed, 2 * history.count + is_label)
@@ -114,7 +115,7 @@ def _begin(core: Record, batch: Record, step: Record, history: Record, is_label:
 @kernel
 def _issue(core: Record, batch: Record, step: Record, slot: Record, ticket: Record) -> None:
     if step.form == POINT:
-        _issue_intervals(core, batch, step, slot, ticket)
+        issue_intervals(core, batch, step, slot, ticket)
     else:
         call_hook(form_at(core, step.form).issue, StepCall(core, batch, step, slot, ticket))
     for index in range(core.wiring.addons.size):
@@ -127,7 +128,7 @@ def _issue(core: Record, batch: Record, step: Record, slot: Record, ticket: Reco
 
 
 @kernel
-def _issue_intervals(
+def issue_intervals(
     core: Record, batch: Record, step: Record, slot: Record, ticket: Record
 ) -> None:
     rules, bands = core.rules, row_address(batch.bands, step.row)
@@ -193,7 +194,7 @@ def _learn(core: Record, batch: Record, step: Record, slot: Record, ticket: Reco
     event.covered, event.lower, event.upper = main.covered, main.lower, main.upper
     core.state.counters.covered += event.covered & (batch.mode == LIVE)
     if ticket.standing != DISOWNED:
-        _begin(core, batch, step, slot.labels, 1)
+        _begin(core, step, slot.labels, 1)
     else:
         event.entropy = mix(ticket.entry.id_low, core.rules.seed)
     event.score = score_of(core.calibration.windowing, event.value)
@@ -244,6 +245,7 @@ def _detect(
     event.change, event.evidence, event.is_end = 0, 0.0, False
     history = slot.labels if is_label else slot.predictions
     times = slot.label_times if is_label else slot.prediction_times
+    remember(core.state.heap, history, batch, step, event.lean)
     if hook:
         if not event.lean:
             remember_time(core.state.heap, history, times, time_of(batch, step))
@@ -252,5 +254,6 @@ def _detect(
         alarm = row(batch.alarms, append(batch.alarms), ALARM)
         alarm.row, alarm.slot, alarm.evidence = step.row, step.slot, event.evidence
         alarm.outcome, alarm.shared = step.outcome if is_label else -1, False
+        alarm.note = step.note if is_label else UNSHARED
         recall(core.state.heap, history, times, event.change, alarm)
         core.state.counters.alarms += not event.is_end

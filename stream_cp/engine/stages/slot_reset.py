@@ -1,4 +1,4 @@
-"""Forgetting a slot, and giving its blocks back to the heap."""
+"""Forgetting a slot or a ticket, and giving its blocks back to the heap."""
 
 import numpy as np
 
@@ -12,12 +12,24 @@ from stream_cp.engine.pools.membership import leave
 from stream_cp.engine.stages.id_history import release_ids
 from stream_cp.native.heap import BLOCK, block_address, release
 from stream_cp.native.jit import kernel
+from stream_cp.native.outlined import outlined_kernel
 from stream_cp.native.pointers import address_of, clear_bytes, record_at
 from stream_cp.native.records import Record
 from stream_cp.native.tables import cell, row
 
 
 @kernel
+def clear_ticket(core: Record, ticket: Record) -> None:
+    """Release the blocks that parts froze with a prediction."""
+    blocks = core.wiring.ticket_blocks
+    for place in range(blocks.size):
+        owner = record_at(address_of(ticket) + cell(blocks, place, np.int64), BLOCK)
+        if owner.block:
+            release(core.state.heap, owner.block)
+            owner.block = owner.length = 0
+
+
+@outlined_kernel
 def clear_slot(core: Record, index: int) -> None:
     """Release and zero all of a slot's state."""
     heap, wiring, slot = core.state.heap, core.wiring, row(core.state.slots, index, SLOT)

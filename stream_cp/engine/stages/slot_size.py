@@ -10,6 +10,7 @@ from stream_cp.buffers.window import WINDOW
 from stream_cp.engine.core.state import SLOT
 from stream_cp.engine.core.steps import member_at
 from stream_cp.engine.pools.membership import series_at
+from stream_cp.engine.stages.id_history import ids_of
 from stream_cp.native.heap import BLOCK, block_address
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, numbers_at, record_at
@@ -53,7 +54,7 @@ def _share_of_series(core: Record, index: int) -> int:
 @kernel
 def _id_bytes(heap: Record, history: Record) -> int:
     words = 0
-    for kept in history.ids:
+    for kept in ids_of(heap, history):
         if kept < 0:
             words += 3 + numbers_at(block_address(heap, -kept), np.int64)[0] // 8
     return 8 * words

@@ -84,11 +84,14 @@ class _Packer(Packer):
         seen = windows["sorted"]["newest"]
         return Stored(count=counts.copy(), seen=seen.copy(), values=values.view(np.float64))
 
+    def id_history(self, histories: Rows) -> Stored:
+        return Stored(self.ids(histories["ids"]), count=histories["count"].copy())
+
     owners: ClassVar[Any] = {
         _BLOCK: block,
         _ENTRY: Packer.entry,
         _DIRECTORY: Packer.directory,
-        _ID_HISTORY: Packer.id_history,
+        _ID_HISTORY: id_history,
         _WINDOW: window,
     }
 

@@ -78,13 +78,16 @@ class Packer:
         return stored
 
     def id_history(self, histories: Rows) -> Stored:
-        ids = histories["ids"]
+        places = histories["ids"]["length"]
+        ids = self.gather(histories["ids"]["block"], places)
+        return Stored(self.ids(ids), count=histories["count"].copy(), places=places.copy())
+
+    def ids(self, ids: NDArray[Any]) -> Stored:
+        """Some kept ids, with -1 for each that is text, and then those texts."""
         blocks = -ids[ids < 0]
         lengths = self.gather(blocks, 1)
         text = self.gather(8 * (blocks + 1), lengths, np.uint8)
-        return Stored(
-            count=histories["count"].copy(), ids=np.maximum(ids, -1), lengths=lengths, text=text
-        )
+        return Stored(ids=np.maximum(ids, -1), lengths=lengths, text=text)
 
     def issued(self, tickets: Rows, lists: NDArray[Any]) -> Stored:
         """All of some tickets but their entries. `lists` is how many each form of output holds."""

@@ -12,7 +12,7 @@ from stream_cp.native.store import Store
 from stream_cp.native.stored import Stored, between
 
 _DERIVED = {
-    *(f"engine.{name}" for name in ("slots", "place", "longer", "series", "horizons", "shortest")),
+    *(f"engine.{name}" for name in ("slots", "longer", "series", "horizons", "shortest")),
     *(f"membership.rows.{role}" for role in ROLES.values()),
 }
 

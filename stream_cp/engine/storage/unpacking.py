@@ -11,7 +11,7 @@ from stream_cp.buffers.window import WINDOW
 from stream_cp.config.score import MOST_VALUES, POINT
 from stream_cp.engine.core.batch import LONGEST_TEXT
 from stream_cp.engine.core.ledger import ENTRY
-from stream_cp.engine.core.state import ID_HISTORY
+from stream_cp.engine.core.state import ID_HISTORY, ID_LEVELS, ID_WIDTH
 from stream_cp.engine.stages.held_outputs import HELD
 from stream_cp.engine.stages.packed_outputs import LISTING, packed_words
 from stream_cp.engine.storage.checks import require
@@ -175,7 +175,9 @@ class Unpacker:
 
     def _id_history(self, stored: Stored, histories: Rows) -> Stored:
         histories["count"] = column(stored, "count", np.int64, histories.shape)
-        ids = column(stored, "ids", np.int64, histories["ids"].shape).copy()
+        places = histories["ids"]["length"] = column(stored, "places", np.int32, histories.shape)
+        require(np.isin(places, (0, ID_LEVELS, ID_LEVELS * ID_WIDTH)), "the number of a key's ids")
+        ids = _contents(stored, "ids", np.int64, places).copy()
         lengths = column(stored, "lengths", np.int64, (int((ids < 0).sum()),))
         require(between(histories["count"], 0), "the count of a key's events")
         require(lengths <= LONGEST_TEXT, "the length of an id")
@@ -188,7 +190,7 @@ class Unpacker:
         self._words[blocks] = lengths
         self._words.view(np.uint8)[spans(8 * (blocks + 1), lengths)] = text
         ids[ids < 0] = -blocks
-        histories["ids"] = ids
+        histories["ids"]["block"] = self._place(ids, places)
         return stored
 
 

@@ -18,8 +18,18 @@ from stream_cp.scores.forecast import PIECE
 from stream_cp.sharing import PoolPart
 
 ENGINE, CALIBRATOR, DETECTOR = "engine", "calibrator", "detector"
-ENGINE_VERSION = 2
-ENGINE_MIGRATIONS: dict[int, Callable[[Any, Config], None]] = {}
+ENGINE_VERSION = 3
+
+
+def _flatten_ids(chunk: Any, _: Config) -> None:
+    """Up to version 2, every history had a place for 80 ids."""
+    for history in ("engine.predictions", "engine.labels"):
+        if (ids := chunk.columns.get(f"{history}.ids")) is not None:
+            chunk.columns[f"{history}.ids"] = ids.reshape(-1)
+            chunk.columns[f"{history}.places"] = np.full(ids.size // 80, 80, np.int32)
+
+
+ENGINE_MIGRATIONS: dict[int, Callable[[Any, Config], None]] = {2: _flatten_ids}
 """By version, what changes a chunk into the next version's. A new field needs none: it starts as
 in a new engine. The columns of `Slots` and `Issued` have each row's `form` beside them."""
 
