@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ _OTHER_WAYS = {
 }
 
 
+@lru_cache(4096)
 def plain_name(name: str) -> str:
     """A column's name without the case and spacing that vary between exports."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFC", name.strip())).casefold()
@@ -131,7 +132,8 @@ class Header:
         try:
             read_number(first, self._notation.decimal)
         except Unreadable:
-            return first.strip()[:1].isalnum()
+            start = first.strip()[:1]
+            return start.isalnum() if self._notation.time_format else start.isdigit()
         return False
 
 

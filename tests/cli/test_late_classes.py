@@ -91,3 +91,19 @@ def test_positives_alone_give_no_estimates(run):
     summary = run(CHARGEBACKS, "fields.timestamp=created_at")
     assert summary["pending"] > 30
     assert "estimates" not in summary["by_key"][0]
+
+
+def test_the_table_has_each_set_as_json(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    odd = 'a "b", \\é'
+    labels = np.where(IS_FRAUD, odd, "other")
+    rows = PAYMENTS.assign(label=labels, probability=PAYMENTS.probability.mask(PAYMENTS.id == 1300))
+    rows.to_csv("in.csv", index=False)
+    for name in ("out.csv", "out.parquet"):
+        assert (
+            execute(["replay", "in.csv", "--table", name, f"--set=score.positive_class={odd}"]) == 0
+        )
+    as_text, as_lists = pd.read_csv("out.csv").set, pd.read_parquet("out.parquet").set
+    assert as_text.isna().sum() == 1
+    assert list(map(json.loads, as_text.dropna())) == list(map(list, as_lists.dropna()))
+    assert as_lists.dropna().map(len).nunique() == 2

@@ -93,6 +93,10 @@ def _as_cells(values: pa.Array) -> pa.Array:
         return values
     if pa.types.is_dictionary(kind):
         return _as_cells(values.dictionary.take(values.indices))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        items = values.flatten()
+        if is_text(items.type) or pa.types.is_dictionary(items.type):
+            return _as_json_lists(values, items)
     if not is_text(kind):
         try:
             values = values.cast(pa.string())
@@ -101,6 +105,16 @@ def _as_cells(values: pa.Array) -> pa.Array:
     values = values.cast(pa.string())
     runs = pc.and_not(*(pc.match_substring_regex(values, each) for each in (_FORMULA, _NUMBER)))
     return pc.if_else(runs, pc.binary_join_element_wise("'", values, ""), values)
+
+
+def _as_json_lists(lists: pa.Array, items: pa.Array) -> pa.Array:
+    """Sets of classes. Each distinct class is encoded once, not once for each row."""
+    items = pc.dictionary_encode(items, null_encoding="encode")
+    texts = [msgspec.json.encode(each, enc_hook=str) for each in items.dictionary.to_pylist()]
+    quoted = pa.array(texts, pa.string()).take(items.indices).fill_null("null")
+    offsets = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
+    joined = pc.binary_join(pa.ListArray.from_arrays(offsets, quoted, mask=lists.is_null()), ",")
+    return pc.binary_join_element_wise("[", joined, "]", "")
 
 
 def _as_text(value: Any) -> str | None:
