@@ -2,7 +2,7 @@
 
 
 class ConfigError(ValueError):
-    """A setting is unknown, out of range, or senseless beside another."""
+    """A setting is unknown, out of range, or in conflict with another."""
 
 
 class InputError(ValueError):

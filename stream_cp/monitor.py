@@ -47,7 +47,7 @@ class Monitor:
         **settings: Named as in the config file, with a dict for each table. See docs/config.md.
 
     Raises:
-        ConfigError: A setting is unknown, out of range, or senseless beside another.
+        ConfigError: A setting is unknown, out of range, or in conflict with another.
 
     >>> monitor = Monitor(coverage=0.8, calibrator={"method": "window"})
     >>> monitor.process(predictions=[10] * 9, labels=range(11, 20))
@@ -162,7 +162,9 @@ class Monitor:
             RejectedEvent: The label is bad or is a second one, and has changed nothing.
         """
         if id is None and target_time is None and (id := self._entry.last_id()) is None:
-            raise RejectedEvent("give the label's id: the last event was no prediction without one")
+            raise RejectedEvent(
+                "give the label's id: only a prediction just made without an id needs none"
+            )
         answer: Any = UNREAD
         if loss is None and target_time is None and label_time is None:
             names = self._names

@@ -43,7 +43,9 @@ class GuaranteeSettings(Section, frozen=True):
             if not edges:
                 raise ConfigError(f"guarantee.bins.{name} needs one or more edges")
         for name in sorted({*self.bins, *self.localize} & _NOT_FEATURES):
-            raise ConfigError(f"guarantee.bins and .localize cannot use {name}: it is no feature")
+            raise ConfigError(
+                f"guarantee.bins and .localize cannot use {name}: it is not a feature"
+            )
         if self.radius is None and self.divergence != "kl":
             raise ConfigError("guarantee.divergence needs guarantee.radius")
         rivals = self._asked("delta", "covariate_shift", "class_ratios", "localize")

@@ -42,14 +42,14 @@ def replay(
     ] = None,
     state: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Go on from this file if it exists, and save to it."),
+        typer.Option(metavar="FILE", help="Resume from this file if it exists, and save to it."),
     ] = None,
     skip_evaluation: Annotated[
         bool,
         typer.Option("--no-evaluation", help="Leave PIT and CRPS out of --json and --report."),
     ] = False,
 ) -> None:
-    """Play a file of predictions and labels, and report coverage and alarms."""
+    """Replay a file of predictions and labels, and report coverage and alarms."""
     from stream_cp_connectors.files.replay import Replay, replay_file
     from stream_cp_connectors.settings import load_settings
     from stream_cp_connectors.terminal.text import progress_bar

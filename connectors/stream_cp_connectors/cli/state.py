@@ -98,7 +98,8 @@ def import_file(
     config: ConfigFile = None,
     overrides: Overrides = None,
     partitioner: Annotated[
-        Partitioner | None, typer.Option(help="The producer's, if no events show it yet.")
+        Partitioner | None,
+        typer.Option(help="The producer's partitioner, if no events show it yet."),
     ] = None,
 ) -> None:
     """Start a new deployment from the state of `replay --state`, a Monitor or a Spark backfill."""

@@ -30,7 +30,7 @@ _LOSSES = {
     "unmatched": "labels that expired with no prediction",
     "evicted_keys": "keys dropped, as limits.keys or limits.memory was reached",
     "repeats": "events that only repeated an earlier one",
-    "revisions": "labels that revised an earlier one, which stands in the figures",
+    "revisions": "labels that revised an earlier one, and are left out of the figures",
 }
 
 

@@ -146,7 +146,7 @@ class Summary:
         file, line, reason = self.rejections.commonest()[0][1]
         return (
             f"{self.rejections.total():,} of {self.events:,} events were rejected, "
-            f"most as on line {line} of {file}: {reason}{advice_on(reason)}"
+            f"most for the same reason as line {line} of {file}: {reason}{advice_on(reason)}"
         )
 
     def as_json(self) -> dict[str, Any]:

@@ -162,7 +162,7 @@ class SentRecords:
                 "set kafka.forget_unknown_intervals = true"
             )
         if unknown or self._forgotten:
-            message = "forgot pending predictions whose records are gone, and judged others anew"
+            message = "dropped predictions whose records are gone, or judged them by new intervals"
             logs.warning(message, partition=partition, forgotten=self._forgotten, judged=unknown)
         if self._unknown_incidents > 0:
             reconcile.skip_incidents(engine, self._unknown_incidents)

@@ -86,7 +86,7 @@ class Restores:
         if excess := over_its_share(shard, self._target):
             logs.warning(excess)
         if lost := shard.replayed.turned_away:
-            message = "this release turned away predictions in the journal: their labels are lost"
+            message = "this release rejected predictions in the journal: their labels are lost"
             logs.warning(message, partition=shard.partition, predictions=lost)
         seconds, counts = time.monotonic() - self._started, shard.engine.counters()
         self._metrics.restore_seconds.observe(seconds)

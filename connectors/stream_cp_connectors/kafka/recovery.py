@@ -106,7 +106,7 @@ class Recovery:
         self._reading = [place]
         while self._reader.position(place) < end:
             if self._cancelled.is_set():
-                raise KafkaFailure("the restore was called off")
+                raise KafkaFailure("the restore was cancelled")
             if messages := self._reader.poll(limit, POLL_SECONDS).get(place):
                 offsets, milliseconds, values = messages
                 wanted = bisect_left(offsets, end)

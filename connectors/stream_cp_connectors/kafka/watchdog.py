@@ -44,7 +44,7 @@ class Watchdog:
         if leaps and time.monotonic() > self._clock_due.get(shard.partition, 0):
             self._clock_due[shard.partition] = time.monotonic() + CLOCK_PAUSE_SECONDS
             logs.warning(
-                "event time leapt and came back, so some producer's clock is wrong",
+                "event time jumped ahead and came back, so some producer's clock is wrong",
                 partition=shard.partition,
                 leaps=leaps,
                 before_offsets={

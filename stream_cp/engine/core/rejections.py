@@ -55,11 +55,13 @@ REJECTIONS = {
     BAD_TIME: Rejection("bad_timestamp", "target_time or label_time is not a time"),
     LONG_ID: Rejection("too_long", "the id is longer than 256 bytes"),
     REPEATED_ID: Rejection("repeated_id", "a prediction with this id and key is already pending"),
-    SECOND_LABEL: Rejection("second_label", "this id already has a label, and the first stands"),
+    SECOND_LABEL: Rejection(
+        "second_label", "this id already has a label, and the first one is kept"
+    ),
     TOO_MANY_KEYS: Rejection(
         "too_many_keys", "the key is new, and limits.keys or limits.memory is reached"
     ),
-    TEXT_LABEL: Rejection("wrong_type", "label must be a number, since the prediction is of one"),
+    TEXT_LABEL: Rejection("wrong_type", "label must be a number, since the prediction is a number"),
     OTHER_FORM: Rejection(
         "other_form",
         "this key's earlier predictions had other fields: use another key or model_version",

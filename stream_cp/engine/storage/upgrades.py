@@ -51,7 +51,7 @@ class Upgrades:
         if CALIBRATOR in self.dropped and (guarantee.inputs or guarantee.class_ratios):
             raise SnapshotError(
                 "the snapshot's calibrator is not this release's, and under this guarantee "
-                "the window alone cannot teach a new one"
+                "a new one cannot relearn from the window"
             )
 
     def migrate_engine(self, chunk: Chunk) -> None:

@@ -43,7 +43,7 @@ def join_by_time_if_needed(layout: Layout) -> None:
     if layout.is_open("id") and layout.is_open("target_time") and "timestamp" in layout.found:
         layout.adopt("target_time", time := layout.found["timestamp"])
         layout.drop("timestamp")
-        layout.notes[:] = [f"With no id, forecasts meet their labels by key and {time!r}."]
+        layout.notes[:] = [f"With no id, labels are joined to forecasts by key and {time!r}."]
 
 
 def assign_pair(layout: Layout, issue: str, target: str) -> None:
