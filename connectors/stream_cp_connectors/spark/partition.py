@@ -97,6 +97,7 @@ class _Task:
         compiling.share_kernels()
         compiling.once_an_executor(job.name, partial(_rehearse, job, first))
         engine, delays = Engine(job.config, job.partitions), DelayCheck(job.config)
+        engine.threads = 1  # Spark gives the other cores to other tasks
         for table in chain([first], tables):
             batch = as_batch(table, 0)
             assumes_at_once = job.forecasts.timing.check(batch.columns, untimed_labels=False)
