@@ -8,64 +8,92 @@ from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
-from deploy.grafana.panels import SOURCE, Column, figure, graph, histogram, listing, log_scale
+from deploy.grafana import models
+from deploy.grafana.panels import (
+    SOURCE,
+    Column,
+    banner,
+    figure,
+    graph,
+    histogram,
+    listing,
+    log_scale,
+)
 from deploy.grafana.queries import (
-    JOB,
+    ALL,
     KEY,
     NAME,
     NAME_LEGEND,
     PART,
     PART_LEGEND,
+    POOLS,
+    SERVICE,
     TARGET,
+    Where,
     coverage,
+    having,
+    impact,
+    incidents,
     increase,
     last_alarm,
+    latest,
     mean,
+    of_replicas,
+    open_subjects,
     quantile,
     rate,
-    shortfall,
     total,
     unbounded,
 )
+from deploy.grafana.verdicts import LOOKS, below_target, status, verdict, verdict_of
 
 KEY_LINK = (
-    "/d/stream-cp-key?var-key=${__value.raw:percentencode}"
-    "&${job:queryparam}&${datasource:queryparam}&${__url_time_range}"
+    "/d/stream-cp-key?var-key=${__value.raw:percentencode}&${datasource:queryparam}"
+    "&${job:queryparam}&${namespace:queryparam}&${window:queryparam}&${__url_time_range}"
 )
+VERDICT = "From the window. It is green only while events come, get labels and have bounds."
+# Grafana prints a missing label's name in a title, and reads a title as HTML. So a title has only
+# labels that every alarm has, and users' text goes in tags.
+ALARM_TITLE = "{{kind}} alarm: {{direction}}"
+ALARM_TAGS = f"{NAME}, pool, segment, level, summary, onset"
 
 
 def all_keys() -> dashboard.Dashboard:
-    """Which key is not keeping its promise, and since when."""
-    incidents = total("incident_open", by=NAME, how="max")
+    """What is broken, since when, and what to look at first."""
     evidence = total("evidence_ratio", by=NAME, how="max")
-    columns = [
-        Column("Shortfall", shortfall(NAME), bad=4),
-        Column("Coverage", coverage(by=NAME), "percentunit"),
-        Column("Unbounded", unbounded(by=NAME), "percentunit", bad=0.2),
-        Column("Labels", increase("labels_total", by=NAME)),
-        Column("Incident", incidents, "bool_yes_no", bad=1),
-        Column("Last alarm", last_alarm(JOB, NAME), "dateTimeFromNow"),
-        Column("Evidence", evidence, bad=1),
-        Column("Width", mean("width", by=NAME)),
+    short = below_target(ALL, "key")
+    series = [
+        Column("Status", status(), looks=LOOKS),
+        Column("Impact", impact(by="key")),
+        Column("Coverage", coverage(by="key"), "percentunit"),
+        Column("Unbounded", unbounded(by="key"), "percentunit", bad=0.2),
+        Column("Labels", increase("labels_total", by="key")),
+        Column("Width", mean("width", by="key")),
+        Column("Evidence", total("evidence_ratio", by="key", how="max"), bad=1),
+        Column("Last alarm", last_alarm(having(ALL, 'key!="*"'), "key"), "dateTimeFromNow"),
     ]
     panels = [
-        figure("Open incidents", "Keys in an incident now.", f"sum({incidents})", bad=1),
-        figure(
-            "Keys below target",
-            "More than four standard errors below, in the window.",
-            f"sum({shortfall(NAME)} > bool 4)",
-            bad=1,
-        ),
+        banner("Verdict", VERDICT, verdict(), LOOKS),
+        figure("Open incidents", "A pool's counts once.", f"count({open_subjects()})", bad=1),
+        figure("Keys below target", "Beyond chance, in the window.", f"count({short})", bad=1),
         figure("Coverage", "Of bounded intervals, in the window.", coverage(), "percentunit"),
         figure("Target", "The coverage that is promised.", TARGET, "percentunit"),
         figure("Unbounded", "Of the intervals in the window.", unbounded(), "percentunit", bad=0.2),
-        figure("Keys", "Each version, group and horizon counts.", total("keys")),
+        figure(
+            "Last event",
+            "When a prediction or a label was last processed.",
+            latest("last_event_timestamp_seconds"),
+            "dateTimeFromNow",
+        ),
+        incident_list("Open incidents", are_open=True),
+        incident_list("Ended incidents", are_open=False),
         listing(
-            "Keys, worst first",
-            "Shortfall is how far coverage lies below target, in standard errors. "
-            "__other__ sums the keys beyond metrics.max_keys.",
-            columns,
-            KEY_LINK,
+            "Series, worst first",
+            "A key with all its horizons, groups and versions. Impact is how many more labels it "
+            "missed than the promise allows. __other__ sums the keys beyond metrics.max_keys.",
+            series,
+            worst_first=["Status", "Impact"],
+            link=KEY_LINK,
             height=12,
         ),
         graph(
@@ -76,15 +104,32 @@ def all_keys() -> dashboard.Dashboard:
             dashed="target",
         ),
         evidence_graph(f"topk(5, {evidence})", NAME_LEGEND),
+        "Forecasts",
+        models.by_horizon(ALL, width=24),
+        "Classifiers",
+        models.by_class(ALL),
+        models.set_sizes(ALL),
+        models.estimates(KEY_LINK),
+        "Versions",
+        models.comparison(),
+        models.by_version(ALL),
     ]
-    return board("keys", "all keys", panels).annotation(alarms(JOB))
+    return board("keys", "all keys", panels).annotation(alarms("Alarms", having(ALL, 'joined=""')))
+
+
+def incident_list(title: str, are_open: bool) -> object:
+    time = Column(
+        "Last alarm", incidents(are_open), "dateTimeFromNow", looks={0: ("not known", "text")}
+    )
+    about = "The latest alarm of each key, segment and pool. Onset is when the change likely began."
+    return listing(title, about, [time], worst_first=[time.title], link=KEY_LINK, height=5)
 
 
 def one_key() -> dashboard.Dashboard:
     """What went wrong with one key."""
-    incident = total("incident_open", KEY, how="max")
     panels = [
-        figure("Incident", "Whether one is open now.", incident, "bool_yes_no", bad=1),
+        banner("Verdict", VERDICT, verdict_of(KEY), LOOKS),
+        figure("Impact", "Misses beyond those allowed, in the window.", impact(KEY)),
         figure("Last alarm", "Of any kind.", last_alarm(KEY, ""), "dateTimeFromNow"),
         figure("Coverage", "Of bounded intervals, in the window.", coverage(KEY), "percentunit"),
         figure("Target", "The coverage that is promised.", TARGET, "percentunit"),
@@ -144,9 +189,23 @@ def one_key() -> dashboard.Dashboard:
             {"delay": mean("label_delay_seconds", KEY)},
             "s",
         ),
+        "Forecasts",
+        models.by_horizon(KEY, width=12),
+        models.latest_fan(),
+        "Classifiers",
+        models.by_class(KEY),
+        models.set_sizes(KEY),
+        models.estimate_graph(),
+        "Versions",
+        models.by_version(KEY),
     ]
-    keys = choice("key", f"label_values(stream_cp_predictions_total{{{JOB}}}, key)")
-    return board("key", "one key", panels).with_variable(keys).annotation(alarms(KEY))
+    return (
+        board("key", "one key", panels)
+        .with_variable(choice("key", "predictions_total", SERVICE))
+        .with_variable(choice("figure", "estimated_performance", SERVICE))
+        .annotation(alarms("Alarms", KEY))
+        .annotation(alarms("Alarms of pools", POOLS).icon_color("orange"))
+    )
 
 
 def service() -> dashboard.Dashboard:
@@ -216,18 +275,24 @@ def service() -> dashboard.Dashboard:
         ),
         graph(
             "CPU",
-            "Cores in use. A replica processes on one.",
-            {"{{instance}}": f"rate(process_cpu_seconds_total{{{JOB}}}[$__rate_interval])"},
+            "Cores in use.",
+            {
+                "{{instance}}": of_replicas(
+                    f"rate(process_cpu_seconds_total{{{SERVICE}}}[$__rate_interval])"
+                )
+            },
             width=8,
         ),
         graph(
             "Memory",
             "Resident.",
-            {"{{instance}}": f"process_resident_memory_bytes{{{JOB}}}"},
+            {"{{instance}}": of_replicas(f"process_resident_memory_bytes{{{SERVICE}}}")},
             "bytes",
             width=8,
         ),
     ]
+    for panel in panels[:6]:
+        panel.span(4)
     return board("service", "service", panels)
 
 
@@ -237,21 +302,22 @@ def evidence_graph(query: str, legend: str) -> object:
     return log_scale(graph("Evidence of change", about, lines, "sci", dashed="threshold"))
 
 
-def alarms(where: str) -> dashboard.AnnotationQuery:
-    query = last_alarm(where, f"{NAME}, kind, direction")
-    return (
-        dashboard.AnnotationQuery().name("Alarms").datasource(SOURCE).icon_color("red").expr(query)
-    )
+def alarms(name: str, where: Where) -> dashboard.AnnotationQuery:
+    times = total("last_alarm_timestamp_seconds", where, f"kind, direction, {ALARM_TAGS}", "max")
+    annotation = dashboard.AnnotationQuery().name(name).datasource(SOURCE)
+    return annotation.icon_color("red").expr(f"1000 * {times}")
 
 
-def choice(name: str, query: str) -> dashboard.QueryVariable:
+def choice(name: str, metric: str, matchers: str = "") -> dashboard.QueryVariable:
+    """A variable for the values of the label `name`."""
+    query = f"label_values(stream_cp_{metric}{{{matchers}}}, {name})"
     variable = dashboard.QueryVariable(name).datasource(SOURCE).query(query)
     variable.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
     return variable.sort(model.VariableSort.ALPHABETICAL_ASC)
 
 
 def board(uid: str, title: str, panels: Sequence) -> dashboard.Dashboard:
-    """What all three dashboards share."""
+    """What all three dashboards share. A text among the panels starts a section."""
     window = dashboard.IntervalVariable("window").values("1m,5m,30m,1h,6h,1d,7d")
     siblings = dashboard.DashboardLink("stream-cp").type(model.DashboardLinkType.DASHBOARDS)
     result = (
@@ -263,11 +329,15 @@ def board(uid: str, title: str, panels: Sequence) -> dashboard.Dashboard:
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(siblings.tags(["stream-cp"]).keep_time(True).include_vars(True))
         .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
-        .with_variable(choice("job", "label_values(stream_cp_ready, job)"))
+        .with_variable(choice("job", "ready"))
+        .with_variable(choice("namespace", "ready", "job=${job:doublequote}"))
         .with_variable(window.current(model.VariableOption(True, "5m", "5m")))
     )
     for number, panel in enumerate(panels, start=1):
-        result.with_panel(panel.id(number))
+        if isinstance(panel, str):
+            result.with_row(dashboard.Row(panel).id(number))
+        else:
+            result.with_panel(panel.id(number))
     return result
 
 
@@ -279,7 +349,10 @@ def render() -> dict[str, str]:
         for annotation in document.get("annotations", {}).get("list", []):
             # The Prometheus data source's own options, which the SDK has no builder for.
             annotation.update(
-                useValueForTime=True, titleFormat=NAME_LEGEND, tagKeys="kind,direction", step="15s"
+                useValueForTime=True,
+                titleFormat=ALARM_TITLE,
+                tagKeys=ALARM_TAGS.replace(" ", ""),
+                step="15s",
             )
         files[f"{document['uid']}.json"] = json.dumps(document, indent=2, sort_keys=True) + "\n"
     return files

@@ -183,7 +183,7 @@ groups:
 
       - alert: StreamCpReplicaDown
         expr: |
-          (up == 0 and on (job, instance) last_over_time(stream_cp_ready[1d])) or stream_cp_ready == 0
+          (up == 0 and on (namespace, job, instance) last_over_time(stream_cp_ready[1d])) or stream_cp_ready == 0
         for: 10m
         labels:
           severity: warning

@@ -238,3 +238,11 @@ tests:
           - {labels: '{alertname="StreamCpKeysExpiring", job="wiped"}', value: 1}
           - {labels: '{alertname="StreamCpKeysEvicted", job="full"}', value: 1}
           - {labels: '{alertname="StreamCpStateNotPruned", job="churning"}', value: 1}
+
+  - name: a pod that gets a replica's old address in another namespace is no replica
+    interval: 1m
+    input_series:
+      - {series: 'stream_cp_ready{job="pods", namespace="shop", instance="a"}', values: 1x5}
+      - {series: 'up{job="pods", namespace="blog", instance="a"}', values: _x10 0x30}
+    alert_rule_test:
+      - {alertname: StreamCpReplicaDown, eval_time: 35m, exp_alerts: []}

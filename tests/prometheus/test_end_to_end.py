@@ -13,18 +13,14 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from deploy.demo import traffic
+from deploy.grafana.verdicts import LOOKS
 from tests.services.broker import free_ports
+from tests.services.dashboards import interpolate, panel_of, queries_of
 from tests.services.prometheus import DEPLOY, Monitoring, Scrape, eventually, get
 
 pytestmark = pytest.mark.xdist_group("broker")
 
 TOPICS = {"predictions": "watched-predictions", "labels": "watched-labels"}
-VARIABLES = {
-    "$job": "stream-cp",
-    "${key:raw}": traffic.FRAGILE,
-    "$window": "5m",
-    "$__rate_interval": "1m",
-}
 
 
 class System(ExitStack):
@@ -76,20 +72,6 @@ class System(ExitStack):
         eventually(lambda: self.monitoring.query(f"{evaluated} > {scraped[0]['value'][0] + 1}"))
 
 
-def dashboard_queries():
-    for file in sorted(DEPLOY.glob("grafana/*.json")):
-        text = file.read_text()
-        for variable, value in VARIABLES.items():
-            text = text.replace(variable, value)
-        board = json.loads(text)
-        for panel in board["panels"]:
-            yield from (target["expr"] for target in panel["targets"])
-        yield from (each["expr"] for each in board.get("annotations", {}).get("list", []))
-        for variable in board["templating"]["list"]:
-            if found := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
-                yield f"count by ({found[2]}) ({found[1]})"
-
-
 def test_a_broken_model_reaches_the_webhook_and_a_healthy_one_does_not(broker, tmp_path):
     with System() as system:
         system.start(broker, tmp_path)
@@ -117,8 +99,10 @@ def test_a_broken_model_reaches_the_webhook_and_a_healthy_one_does_not(broker, t
             re.findall(r"(?<![:\w])stream_cp_\w+", " ".join(r["query"] for r in rules))
         ):
             assert monitoring.query(name), f"the rules read {name}, which is not exported"
-        queries = list(dashboard_queries())
-        assert len(queries) > 50
-        for query in queries:
-            values = [float(series["value"][1]) for series in monitoring.query(query)]
-            assert np.isfinite(values).any(), query
+        # test_dashboards.py has the others.
+        for title, query in queries_of("service"):
+            values = [float(each["value"][1]) for each in monitoring.query(interpolate(query))]
+            assert np.isfinite(values).any(), title
+        [verdict] = panel_of("keys", "Verdict")["targets"]
+        [found] = monitoring.query(interpolate(verdict["expr"]))
+        assert LOOKS[int(found["value"][1])][1] == "red"

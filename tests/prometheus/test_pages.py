@@ -26,7 +26,8 @@ def test_a_page_says_what_broke_since_when_and_how_badly(tmp_path):
     columns = {"key": [KEY] * 3020, "prediction": 0 * errors, "label": errors}
     with Served() as served:
         served.process(columns | {"timestamp": 1_700_000_000 + np.arange(3020.0)})
-        with Monitoring(tmp_path, served.url.removeprefix("http://"), receiver) as monitoring:
+        target = {"targets": [served.url.removeprefix("http://")], "labels": {"namespace": "air"}}
+        with Monitoring(tmp_path, [target], receiver) as monitoring:
             slack = eventually(
                 lambda: [body for body in monitoring.bodies if "attachments" in body]
             )
@@ -40,6 +41,7 @@ def test_a_page_says_what_broke_since_when_and_how_badly(tmp_path):
     assert payload["severity"] == "critical"
     link = (
         "http://127.0.0.1:3000/d/stream-cp-key?var-key=%3C%21channel%3E+%26+JFK&var-job=stream-cp"
+        "&var-namespace=air"
     )
     assert paged[0]["links"][0]["href"] == link
     assert f"<{link}|Dashboard>" in text

@@ -89,7 +89,10 @@ class Served(contextlib.ExitStack):
 
 
 class Monitoring(contextlib.ExitStack):
-    """Scrapes `target` each second. `received` holds the alerts that reached the webhook."""
+    """Scrapes `target`, an address or a list of static configs, each second.
+
+    `received` holds the alerts that reached the webhook.
+    """
 
     def __init__(self, folder, target, receiver=None):
         super().__init__()
@@ -147,7 +150,8 @@ class Monitoring(contextlib.ExitStack):
         config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [
             self._alertmanager
         ]
-        config["scrape_configs"][0]["static_configs"][0]["targets"] = [self.target]
+        targets = [{"targets": [self.target]}] if isinstance(self.target, str) else self.target
+        config["scrape_configs"][0]["static_configs"] = targets
         self._start("prometheus", self.address, config, [f"--storage.tsdb.path={self.folder}/tsdb"])
 
     def _start(self, program, address, config, arguments):

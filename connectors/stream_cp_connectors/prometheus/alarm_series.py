@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from stream_cp.drift.alarm import ALL_KEYS, Alarm
+from stream_cp.engine.open_incidents import OpenIncident
 from stream_cp_connectors.prometheus.exposition import label_text
 
 MOST_SHARED = 1000  # series for the alarms of pools and segments
@@ -26,7 +27,7 @@ class AlarmSeries:
             joined="true" if alarm.is_joined else None,
             scope=None if alarm.scope == "key" else alarm.scope,
             pool=alarm.pool,
-            segment=", ".join(map("=".join, (alarm.segment or {}).items())),
+            segment=_segment(alarm.segment),
         )
         sort, rank = f"{key_labels},{sort}", _RANKS[alarm.severity]
         _, last_time, last_rank = self._by_sort.get(sort, ("", now, rank))
@@ -51,6 +52,16 @@ class AlarmSeries:
 def shared_labels(alarm: Alarm) -> str:
     """In place of a key's labels, for the alarm of a pool or a segment."""
     return _labels(key=ALL_KEYS, model_version=alarm.model_version)
+
+
+def incident_labels(incident: OpenIncident) -> str:
+    """Those that the alarms of a pool's or a segment's incident have too."""
+    scope, segment = "segment" if incident.segment else "pool", _segment(incident.segment)
+    return _labels(key=ALL_KEYS, scope=scope, pool=incident.pool, segment=segment)
+
+
+def _segment(segment: dict[str, str] | None) -> str:
+    return ", ".join(map("=".join, (segment or {}).items()))
 
 
 def _labels(**labels: str | None) -> str:

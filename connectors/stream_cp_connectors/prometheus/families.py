@@ -72,7 +72,6 @@ def gauges(values: NDArray[Any]) -> list[Family]:
     """What the engines hold now."""
     return [
         _gauge("pending_predictions", "Predictions that wait for a label.", values["pending"]),
-        _gauge("incident_open", "1 while an incident is open.", values["incident"]),
         _gauge("evidence_ratio", "Evidence of drift over its threshold.", values["evidence"]),
         _gauge("input_evidence_ratio", "The same for the inputs.", values["input_evidence"]),
         _gauge("controller_level_ratio", "Coverage the calibrator asks for.", values["level"]),
@@ -83,6 +82,12 @@ def gauges(values: NDArray[Any]) -> list[Family]:
             values["effective_sample_size"],
         ),
     ]
+
+
+def incidents(of_keys: NDArray[np.float64], shared: int) -> Family:
+    """Its label sets are the keys', and then those of so many pools and segments."""
+    values = np.append(of_keys, np.ones(shared))
+    return _gauge("incident_open", "1 while an incident is open.", values)
 
 
 def last_alarms(times: list[float]) -> Family:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,10 +12,16 @@ from numpy.typing import NDArray
 from stream_cp.config import Config
 from stream_cp.drift.alarm import ALL_KEYS, Alarm
 from stream_cp.engine import Name, Results
+from stream_cp.engine.open_incidents import OpenIncident
 from stream_cp.evaluation.slot_map import SlotMap
 from stream_cp.evaluation.versions import Versions
-from stream_cp_connectors.prometheus import families, performance
-from stream_cp_connectors.prometheus.alarm_series import AlarmSeries, shared_labels
+from stream_cp_connectors.prometheus import families, forecasts, performance
+from stream_cp_connectors.prometheus.alarm_series import (
+    MOST_SHARED,
+    AlarmSeries,
+    incident_labels,
+    shared_labels,
+)
 from stream_cp_connectors.prometheus.exposition import expose
 from stream_cp_connectors.prometheus.series import OVERFLOW, Quota, SeriesTable
 from stream_cp_connectors.settings.metrics import MetricsSettings
@@ -33,6 +39,8 @@ class KeyMetrics:
         self._slots = SlotMap(lambda name: self._series.row_of(name, clock()))
         self._versions = Versions()
         self._shared_alarms = AlarmSeries()
+        self._shared_incidents: list[str] = []
+        self._keeps_forecasts, self._predictions = settings.forecasts, 0
         self._lock = threading.Lock()
 
     def record(self, results: Results) -> None:
@@ -47,12 +55,18 @@ class KeyMetrics:
             self._series.totals.add(results, rows)
             self._versions.add(results)
             self._series.last_label[rows.take(results.settled["slot"])] = now
+            if self._keeps_forecasts:
+                forecasts.note_latest(self._series.forecasts, results, rows, self._predictions)
+                self._predictions += results.counts["predictions"]
             for alarm, row in zip(results.alarms, rows[results.alarm_slots], strict=True):
                 self._note_alarm(alarm, row, now)
 
-    def refresh(self, tables: Sequence[Mapping[str, Any]]) -> None:
-        """Set the gauges from each engine's `keys()`."""
+    def refresh(
+        self, tables: Sequence[Mapping[str, Any]], shared: Sequence[OpenIncident] = ()
+    ) -> None:
+        """Set the gauges from each engine's `keys()`, and from the open incidents of its pools."""
         with self._lock:
+            self._shared_incidents = sorted(set(map(incident_labels, shared)))[:MOST_SHARED]
             now = self._clock()
             for table in tables:
                 rows = self._live_rows(table)
@@ -79,13 +93,21 @@ class KeyMetrics:
             waiting = (groups >= 0) & (series.gauges["pending"][: len(groups)] > 0)
             estimates = series.performance.estimates(waiting)
             classes, comparisons = series.performance.classes.copy(), self._versions.summary()
+            shared, horizons = self._shared_incidents, series.horizons()
+            sizes = series.performance.set_sizes.table(len(series.labels))
+            sizes = np.zeros((len(rows), 1), np.int64) if sizes is None else sizes.take(rows, 0)
+            latest = self._latest_forecasts(horizons)
         each_key = expose(
             [*families.counters(totals, last_label), *families.gauges(gauges)], labels
         )
         return [
             *each_key,
+            *expose([families.incidents(gauges["incident"], len(shared))], labels + shared),
+            *forecasts.length_metrics(set(horizons.values())),
+            *forecasts.latest_metrics(*latest),
             *expose([families.last_alarms(list(alarms.values()))], list(alarms)),
             *performance.class_metrics(classes, groups, labels),
+            *performance.size_metrics(sizes, labels),
             *performance.estimate_metrics(estimates, dict(zip(rows, labels, strict=True))),
             *performance.version_metrics(comparisons),
         ]
@@ -96,6 +118,13 @@ class KeyMetrics:
         with self._lock:
             series, comparisons = self._series, self._versions.summary()
             yield ModelFigures(series.performance, len(series.labels), series.own_row, comparisons)
+
+    def _latest_forecasts(self, rows: Iterable[int]) -> tuple[NDArray[np.void], list[str]]:
+        """With their labels. A key that has left for another replica has no level, and none."""
+        series = self._series
+        is_shown = (series.forecasts["position"] > 0) & ~np.isnan(series.gauges["level"])
+        shown = list(filter(is_shown.__getitem__, rows)) if self._keeps_forecasts else []
+        return series.forecasts[shown], [series.labels[row] for row in shown]
 
     def _live_rows(self, table: Mapping[str, Any]) -> NDArray[np.int64]:
         return self._slots.rows(table["names"], np.flatnonzero(table["live"]))

@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, disable_created_metrics, genera
 
 from stream_cp.config import Config
 from stream_cp.engine import Engine, Results
+from stream_cp.engine.open_incidents import open_incidents
 from stream_cp_connectors.prometheus.keys import KeyMetrics
 from stream_cp_connectors.prometheus.service import ServiceMetrics
 from stream_cp_connectors.prometheus.totals import TotalMetrics
@@ -59,7 +60,7 @@ class Metrics:
         started = time.thread_time()
         tables = [engine.keys() for engine in engines]
         self._totals.refresh(engines)
-        self._keys.refresh(tables)
+        self._keys.refresh(tables, [each for engine in engines for each in open_incidents(engine)])
         if self._page:
             self._page.refresh(engines, tables)
         pause = min((time.thread_time() - started) / REFRESH_SHARE, 10)

@@ -11,6 +11,7 @@ from stream_cp.evaluation.performance import Estimates
 from stream_cp_connectors.prometheus.exposition import Family, Sample, expose, label_text
 
 MOST_CLASSES = 32  # of one key, that get series
+USUAL_SIZES = 3
 
 Pieces = list[bytes | memoryview]
 
@@ -57,6 +58,15 @@ def class_metrics(totals: ClassTotals, groups: NDArray[np.int64], labels: Sequen
     ]
     each_class.append(Family("class_performance", "gauge", "Against all other classes.", figures))
     return expose(each_key, labels) + expose(each_class, own_labels)
+
+
+def size_metrics(counts: NDArray[np.int64], labels: Sequence[str]) -> Pieces:
+    """`counts` is by label set and by size. Sizes past a key's largest are left out."""
+    is_shown = counts[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
+    is_shown[:, :USUAL_SIZES] = is_shown[:, :1]  # from 0, so that their first increase shows
+    sizes = np.where(is_shown, counts, np.nan).T
+    samples = [Sample(values, "", {"size": str(size)}) for size, values in enumerate(sizes)]
+    return expose([Family("sets_total", "counter", "Sets of classes issued.", samples)], labels)
 
 
 def estimate_metrics(found: Sequence[Estimates], labels: Mapping[int, str]) -> Pieces:

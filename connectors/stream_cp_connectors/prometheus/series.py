@@ -6,6 +6,7 @@ no counter falls or jumps: such a key starts from zero, and what it had stays in
 """
 
 from enum import IntEnum
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from stream_cp.native.records import record
 from stream_cp_connectors.prometheus.alarm_series import AlarmSeries
 from stream_cp_connectors.prometheus.exposition import label_text
 from stream_cp_connectors.prometheus.families import GAUGE_ROW, GAUGES
+from stream_cp_connectors.prometheus.forecasts import FORECAST
 from stream_cp_connectors.settings.metrics import MetricsSettings
 
 OVERFLOW = 0  # the row of all keys without series of their own
@@ -53,6 +55,7 @@ class SeriesTable:
         self.performance = Performance(config)
         self.totals = Totals(config, 1, self.performance)
         self.gauges = _NO_GAUGES.copy()
+        self.forecasts = np.zeros(1, FORECAST)
         self.labels = [OVERFLOW_LABELS]
         self.alarms = [AlarmSeries()]
 
@@ -87,6 +90,11 @@ class SeriesTable:
         """The rows that a scrape shows."""
         return [OVERFLOW] * self._overflowed + np.flatnonzero(self._uses["quota"]).tolist()
 
+    def horizons(self) -> dict[int, str]:
+        """Those of the exported rows that have one."""
+        quotas = self._uses["quota"].tolist()
+        return {row: parts[-1] for parts, row in self._rows.items() if parts[-1] and quotas[row]}
+
     def renew(self, rows: NDArray[np.int64], quota: Quota, now: float) -> None:
         """Note that those of `rows` that count against `quota` are still needed."""
         self._uses["needed_at"][rows[self._uses["quota"][rows] == quota]] = now
@@ -109,7 +117,10 @@ class SeriesTable:
         if row == len(self._uses):
             self._uses = np.append(self._uses, np.zeros_like(self._uses))
             self.gauges = np.append(self.gauges, _NO_GAUGES.repeat(row))
+            self.forecasts = np.append(self.forecasts, np.zeros_like(self.forecasts))
         labels = {label: part for label, part in zip(Name._fields, parts, strict=True) if part}
+        if (encoded := quote(parts[0], safe="")) != parts[0]:
+            labels["key_encoded"] = encoded  # by which a dashboard can ask for any key
         self.labels.append(label_text({"key": ""} | labels))
         self.alarms.append(AlarmSeries())
         return row
@@ -120,6 +131,7 @@ class SeriesTable:
         rows = [OVERFLOW, *kept.values()]
         self._rows = {name: row for row, name in enumerate(kept, start=1)}
         self._uses, self.gauges = self._uses[rows], self.gauges[rows]
+        self.forecasts = self.forecasts[rows]
         self.totals.keep(rows)
         self.labels = [self.labels[row] for row in rows]
         self.alarms = [self.alarms[row] for row in rows]

@@ -47,11 +47,18 @@ class TotalMetrics:
         # A series that starts at zero shows its first increase.
         for reason in "malformed", "wrong_type", *(each.code for each in REJECTIONS.values()):
             self._rejected.labels(reason)
+        self._last_event = Gauge(
+            "stream_cp_last_event_timestamp_seconds",
+            "When a prediction or a label was last processed; 0 before the first.",
+            registry=registry,
+        )
         target = Gauge("stream_cp_coverage_target_ratio", "The promise.", registry=registry)
         target.set(config.coverage)
 
     def record(self, results: Results) -> None:
         """Count a batch."""
+        if results.counts["predictions"] or results.counts["labels"]:
+            self._last_event.set_to_current_time()
         for count, counter in self._counters.items():
             if results.counts[count]:
                 counter.inc(results.counts[count])

@@ -17,6 +17,7 @@ class MetricsSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_keys: Count = 500
     max_troubled_keys: Count = 100  # further keys, once they raise an alarm
     page: bool | None = None  # unset: on when listening on loopback
+    forecasts: bool = False  # export the latest, which are raw values
 
     def __post_init__(self) -> None:
         self.address()
