@@ -110,7 +110,7 @@ def test_classes_and_estimates_follow_their_key_when_others_are_forgotten():
             "key": [f"v{day}"] * 200 + ["hidden"],
             "probabilities": [[chance, 1 - chance]] * 201,
         }
-        labels = {"label": [0] * size + [None] * (201 - size)}
+        labels = {"label": [1] + [0] * (size - 1) + [None] * (201 - size)}
         bench.metrics.record(bench.engine.process(outputs | labels))
         bench.metrics.refresh([bench.engine.keys()])
         assert bench.read("class_labels_total") == {f"v{day}": size}
