@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stream_cp.native.jit import kernel
+from stream_cp.native.lanes import count_at_most, count_less
 from stream_cp.native.pointers import numbers_at
 from stream_cp.native.records import Record, record
 from stream_cp.native.tables import row
@@ -18,6 +19,8 @@ from stream_cp.parts import KNOTS, TAIL
 _PER_MILLE = (0.1, 0.5, 2, 5, 10, 25, 50, 75, 100, 150, 200, 250, 300, 350, 400, 465)
 _LOWER_LEVELS = np.array(_PER_MILLE) / 1000
 LEVELS = np.append(_LOWER_LEVELS, 1 - _LOWER_LEVELS[::-1])
+_FINEST = 10_000  # each level is a whole number of these parts
+_PASSED = np.searchsorted(LEVELS, (np.arange(_FINEST + 1) + 0.5) / _FINEST).astype(np.int8)
 LOGISTIC = np.log(LEVELS / (1 - LEVELS)).astype(np.float32)
 """The knots of a key that has too few labels to show a shape of its own."""
 
@@ -30,6 +33,7 @@ ANCHORS = record(
     levels=(np.float64, MOST_ANCHORS),  # rising
     outlined=(np.float64, MOST_ANCHORS),  # the outline's quantiles there, in its own scale
     issued=(np.float64, MOST_ANCHORS),
+    per_scale=np.float64,
     stretch=np.float64,  # beyond the outermost
     least=np.float64,  # an unbounded end makes the quantiles up to its level infinite
     most=np.float64,
@@ -42,11 +46,18 @@ def along(xs: Any, ys: Any, count: int, x: float, past_ties: bool, outer_slope: 
     passed = 0
     for at in range(count):
         passed += (xs[at] < x) | (past_ties & (xs[at] == x))
+    return _on_line(xs, ys, count, x, passed, outer_slope)
+
+
+@kernel
+def _on_line(xs: Any, ys: Any, count: int, x: float, passed: int, outer_slope: float) -> float:
+    """`along`, given how many points lie before `x`."""
     if passed == 0 or passed == count:
         end = max(passed - 1, 0)
         return ys[end] + ((x - xs[end]) * outer_slope if outer_slope else 0.0)
-    share = (x - xs[passed - 1]) / (np.float64(xs[passed]) - xs[passed - 1])
-    return ys[passed - 1] + share * (np.float64(ys[passed]) - ys[passed - 1])
+    low, high = np.uint64(passed - 1), np.uint64(passed)  # or numba checks for negative indices
+    share = (x - xs[low]) / (np.float64(xs[high]) - xs[low])
+    return ys[low] + share * (np.float64(ys[high]) - ys[low])
 
 
 @kernel
@@ -56,26 +67,31 @@ def find_anchors(event: Record, outline: Record, anchors: Record) -> bool:
     anchors.count, anchors.least, anchors.most = 0, 0.0, 1.0
     if not outline.scale:
         return False
-    per_scale, has_median = 1 / outline.scale, False
+    anchors.per_scale, median, has_median = 1 / outline.scale, _median(outline), False
     for turn in range(2 * tails.size):  # inwards along the lower ends, then outwards
         side, index = (-1, tails.size - 1 - turn) if turn < tails.size else (1, turn - tails.size)
         tail = row(tails, index, TAIL)
-        level = tail.alpha if side < 0 else 1 - tail.alpha
-        issued = (side * thresholds[index] - outline.centre) * per_scale
         if tail.side != side:
             continue
+        level = tail.alpha if side < 0 else 1 - tail.alpha
+        issued = (side * thresholds[index] - outline.centre) * anchors.per_scale
         if not abs(issued) < np.inf:
             anchors.least = level if side < 0 else anchors.least
             anchors.most = min(level, anchors.most) if side > 0 else anchors.most
             continue
         if level > 0.5 and not has_median:
-            _add_anchor(anchors, outline, 0.5, min(_median(outline), issued))
+            _add_anchor(anchors, 0.5, median, min(median, issued))
         has_median |= level >= 0.5
-        _add_anchor(anchors, outline, level, issued)
+        _add_anchor(
+            anchors,
+            level,
+            _on_line(LEVELS, outline.knots, KNOTS, level, _PASSED[np.uint64(level * _FINEST)], 0.0),
+            issued,
+        )
     if not anchors.count:
         return False
     if not has_median:
-        _add_anchor(anchors, outline, 0.5, _median(outline))
+        _add_anchor(anchors, 0.5, median, median)
     last = anchors.count - 1
     span = anchors.outlined[last] - anchors.outlined[0]
     stretch = (anchors.issued[last] - anchors.issued[0]) / span if span > 0 else 1.0
@@ -89,10 +105,9 @@ def _median(outline: Record) -> float:
 
 
 @kernel
-def _add_anchor(anchors: Record, outline: Record, level: float, issued: float) -> None:
+def _add_anchor(anchors: Record, level: float, outlined: float, issued: float) -> None:
     at = anchors.count
-    anchors.count, anchors.levels[at] = at + 1, level
-    anchors.outlined[at] = along(LEVELS, outline.knots, KNOTS, level, False, 0.0)
+    anchors.count, anchors.levels[at], anchors.outlined[at] = at + 1, level, outlined
     anchors.issued[at] = max(issued, anchors.issued[at - 1]) if at else issued
 
 
@@ -105,17 +120,26 @@ def bend(anchors: Record, outlined: float) -> float:
 @kernel
 def chance_below(outline: Record, anchors: Record, score: float, or_equal: bool) -> float:
     """The forecast's chance of a smaller score."""
-    issued, count = (score - outline.centre) / outline.scale, anchors.count
-    outlined = along(anchors.issued, anchors.outlined, count, issued, or_equal, 1 / anchors.stretch)
-    chance = along(outline.knots, LEVELS, KNOTS, outlined, or_equal, 0.0)
+    issued, count = (score - outline.centre) * anchors.per_scale, anchors.count
+    passed = reached = 0
+    while reached < count and anchors.issued[np.uint64(reached)] <= issued:
+        passed, reached = passed + (anchors.issued[np.uint64(reached)] < issued), reached + 1
+    before, slope = reached if or_equal else passed, 1 / anchors.stretch
+    outlined = _on_line(anchors.issued, anchors.outlined, count, issued, before, slope)
+    before = _knots_before(outline, outlined, or_equal)
+    chance = _on_line(outline.knots, LEVELS, KNOTS, outlined, before, 0.0)
     if outlined < outline.knots[0] or outlined > outline.knots[KNOTS - 1]:
         chance = np.rint(chance)
-    for at in range(count):  # where the outline is flat, or ends short of an anchor
-        if issued < anchors.issued[at]:
-            chance = min(chance, anchors.levels[at])
-        elif issued > anchors.issued[at]:
-            chance = max(chance, anchors.levels[at])
-    return chance
+    # Where the outline is flat, or ends short of an anchor:
+    chance = max(chance, anchors.levels[np.uint64(passed - 1)]) if passed else chance
+    return min(chance, anchors.levels[np.uint64(reached)]) if reached < count else chance
+
+
+@kernel
+def _knots_before(outline: Record, value: float, or_equal: bool) -> int:
+    rounded = np.float32(value)
+    less, at_most = count_less(outline.knots, rounded), count_at_most(outline.knots, rounded)
+    return less + (at_most - less) * ((rounded < value) | (or_equal & (rounded == value)))
 
 
 @kernel
@@ -131,7 +155,7 @@ def rank_of_label(
     below = up_to = chance_below(outline, anchors, score - half, False)
     tied = outline.whole
     for at in range(anchors.count):
-        tied |= (score - outline.centre) / outline.scale == anchors.issued[at]
+        tied |= (score - outline.centre) * anchors.per_scale == anchors.issued[at]
     if tied:
         up_to = chance_below(outline, anchors, score + half, True)
     below = 0.0 if label <= settings.minimum else min(below, 1 - OUTSIDE)

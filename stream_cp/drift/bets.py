@@ -19,8 +19,10 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cp.native import simd
 from stream_cp.native.jit import kernel
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd import joined, load, smaller, store
 
 FACTORS = (1.2, 1.5, 2.1, 3.5, 0.8, 0.55, 0.35, 0.15)  # by which the scale may have grown
 SHIFTS = (0.15, 0.4, 1.0, 2.2, -0.15, -0.4, -1.0, -2.2)  # in standard deviations
@@ -54,6 +56,7 @@ def _shifted(shift: float) -> NDArray[np.float32]:
 
 SCALE_PAYOFFS = np.column_stack([_grown(factor) for factor in FACTORS])
 SHIFT_PAYOFFS = np.column_stack([_shifted(shift) for shift in SHIFTS])
+_PAYOFFS = np.r_[SCALE_PAYOFFS, SHIFT_PAYOFFS, SHIFT_PAYOFFS[:1]].ravel()  # a load takes two rows
 
 # The integral of each bet, from rank 0 to the edge of each of the shifts' cells.
 _BY_RANK = np.r_[SCALE_PAYOFFS[::-1], SCALE_PAYOFFS].reshape(SHIFT_CELLS, -1, KINDS).mean(axis=1)
@@ -85,13 +88,11 @@ def bet(bets: Record, rank: float, stake: float) -> None:
     """Settle every bet on one rank. `bets` is any record with `sums`."""
     scale_cell = min(int(abs(2 * rank - 1) * SCALE_CELLS), SCALE_CELLS - 1)
     shift_cell = min(int(rank * SHIFT_CELLS), SHIFT_CELLS - 1)
-    sums, paid = bets.sums, np.float32(stake)
-    for kind in range(KINDS):
-        won = (sums[kind] + paid * SHARES[kind]) * SCALE_PAYOFFS[scale_cell, kind]
-        sums[kind] = min(won, _CEILING)
-    for kind in range(KINDS):
-        won = (sums[KINDS + kind] + paid * SHARES[KINDS + kind]) * SHIFT_PAYOFFS[shift_cell, kind]
-        sums[KINDS + kind] = min(won, _CEILING)
+    payoffs = joined(
+        load(_PAYOFFS, KINDS * scale_cell), load(_PAYOFFS, KINDS * (SCALE_CELLS + shift_cell))
+    )
+    won = (load(bets.sums, 0) + load(SHARES, 0) * stake) * payoffs
+    store(bets.sums, 0, smaller(won, _CEILING))
 
 
 @kernel
@@ -113,10 +114,7 @@ def bet_on_ties(bets: Record, low: float, high: float, stake: float) -> None:
 
 @kernel
 def total(bets: Record) -> float:
-    evidence = np.float32(0)
-    for kind in range(KINDS):
-        evidence += bets.sums[kind] + bets.sums[KINDS + kind]
-    return float(evidence)
+    return simd.total(load(bets.sums, 0))
 
 
 @kernel
@@ -179,16 +177,15 @@ def _set_discounts(bets: Record) -> None:
 
 @kernel
 def _worth(nats: float) -> float:
+    if not nats:  # as it mostly is, and `exp` is slow
+        return 1.0
     return math.exp(-nats) if nats < math.log(_CEILING) else 0.0
 
 
 @kernel
 def discounted(bets: Record) -> float:
     """The evidence, less what the stream's dependence could explain."""
-    evidence = np.float32(0)
-    for kind in range(2 * KINDS):
-        evidence += bets.sums[kind] * bets.discounts[kind]
-    return float(evidence)
+    return simd.total(load(bets.sums, 0) * load(bets.discounts, 0))
 
 
 @kernel

@@ -26,6 +26,7 @@ WARM_UP = 32  # values that only set the scales
 MEMORY = 800  # values over which what is usual is averaged
 _CLIP = 4.0  # usual sizes or steps, beyond which a value counts for little more
 _JUMP = 7.0  # usual steps
+_ROOT_OF_HALF = int(np.sqrt(0.5).view(np.int64))  # its bits
 
 SCALE = record(usual=np.float64, first=np.float64, count=np.float64)
 """The slow mean of some magnitudes. Zeros are left out, or rare errors would drive it to zero."""
@@ -119,7 +120,18 @@ def _tempered(ratio: float) -> float:
 def _log_mean(scale: Record, product: float) -> float:
     """The mean logarithm of a block, from the product of its magnitudes over the usual one."""
     growth = scale.usual / scale.first if scale.first else 1.0
-    return math.log(math.sqrt(math.sqrt(product)) * growth)
+    return quick_log(product * min(max(growth, 1e-70), 1e70) ** BLOCK) / BLOCK
+
+
+@kernel
+def quick_log(value: float) -> float:
+    """The logarithm of a positive number within 0.00001, several times sooner than `math.log`."""
+    bits = np.float64(value).view(np.int64)
+    octaves = (bits - _ROOT_OF_HALF) >> 52
+    rest = np.int64(bits - (octaves << 52)).view(np.float64)  # within half an octave of 1
+    ratio = (rest - 1) / (rest + 1)
+    square = ratio * ratio
+    return octaves * math.log(2) + ratio * (2 + square * (2 / 3 + square * 0.4))
 
 
 @kernel

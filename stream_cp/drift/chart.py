@@ -16,8 +16,18 @@ import numpy as np
 
 from stream_cp.drift.block_scores import BLOCK, SCORES
 from stream_cp.native.jit import kernel
-from stream_cp.native.pointers import scratch
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd import (
+    WIDTH,
+    Lanes,
+    joined,
+    larger,
+    largest,
+    load,
+    smaller,
+    store,
+    where_less,
+)
 
 SPANS = 1 << np.arange(8)  # in blocks
 COUNT = len(SPANS)
@@ -84,7 +94,6 @@ CHART = record(
     measured=_HISTORY,
     settled=_HISTORY,  # as of when each lane was last within a standard deviation
 )
-_SPREAD_OUT = record(scores=_LANES)
 
 
 def limits_of(tuning: Tuning) -> dict[str, Any]:
@@ -113,28 +122,29 @@ def limits_of(tuning: Tuning) -> dict[str, Any]:
 @kernel
 def plot(chart: Record, limits: Record, scores: Any, blocks: int, learns: bool) -> None:
     """Take in the scores of a regime's `blocks`-th block. Limits change only if it `learns`."""
-    by_lane, measured, settled = scratch(_SPREAD_OUT).scores, chart.measured, chart.settled
-    for lane in range(LANES):
-        by_lane[lane] = scores[lane // COUNT]
+    measured, settled = chart.measured, chart.settled
     least_rate, age = np.float32(1 / blocks), np.float32(blocks * learns)
-    memory, one = limits.memory, np.float32(1)
-    for lane in range(LANES):
-        score, average, baseline = by_lane[lane], chart.average[lane], chart.baseline[lane]
-        average += max(_RATES[lane], least_rate) * (score - average)
-        rate = max(limits.baseline_rates[lane], least_rate)
-        chart.average[lane], chart.baseline[lane] = average, baseline + rate * (average - baseline)
-    for lane in range(LANES):
-        deviation, weight = (
-            chart.average[lane] - chart.baseline[lane],
-            np.float32(age >= _READY[lane]),
+    for at in range(0, LANES, WIDTH):
+        score = joined(scores[at // COUNT], scores[at // COUNT + 1])
+        average, baseline = load(chart.average, at), load(chart.baseline, at)
+        average = average + larger(load(_RATES, at), least_rate) * (score - average)
+        baseline = baseline + larger(load(limits.baseline_rates, at), least_rate) * (
+            average - baseline
         )
-        square, variance = deviation * deviation + np.float32(1e-12), measured.variance[lane]
-        count = min(measured.blocks[lane] + weight, memory)
-        variance += weight * (square - variance) / max(count, one)
-        measured.variance[lane], measured.blocks[lane] = variance, count
-        is_calm, kept, counted = square <= variance, settled.variance[lane], settled.blocks[lane]
-        settled.variance[lane] = variance if is_calm else kept
-        settled.blocks[lane] = count if is_calm else counted
+        store(chart.average, at, average)
+        store(chart.baseline, at, baseline)
+
+        apart, weight = average - baseline, where_less(age, load(_READY, at), 0.0, 1.0)
+        square, variance = apart * apart + 1e-12, load(measured.variance, at)
+        count = smaller(load(measured.blocks, at) + weight, limits.memory)
+        variance = variance + weight * (square - variance) / larger(count, 1.0)
+        store(measured.variance, at, variance)
+        store(measured.blocks, at, count)
+        kept, counted = load(settled.variance, at), load(settled.blocks, at)
+        # Choosing by weights is exact. A plain choice compiles to masked stores, which are slow.
+        wild, calm = where_less(variance, square, 1.0, 0.0), where_less(variance, square, 0.0, 1.0)
+        store(settled.variance, at, wild * kept + calm * variance)
+        store(settled.blocks, at, wild * counted + calm * count)
 
 
 @kernel
@@ -153,18 +163,16 @@ def deviation(chart: Record, score: int, span: int) -> float:
 
 
 @kernel
-def _reach(chart: Record, lane: int) -> float:
-    apart = chart.average[lane] - chart.baseline[lane]
-    return max(apart * chart.per_limit[lane], apart * chart.per_low_limit[lane])
+def _reaches(chart: Record, at: int) -> Lanes:
+    """The deviations of the lanes from `at` on, as shares of their limits."""
+    apart = load(chart.average, at) - load(chart.baseline, at)
+    return larger(apart * load(chart.per_limit, at), apart * load(chart.per_low_limit, at))
 
 
 @kernel
 def farthest(chart: Record) -> float:
     """The largest deviation, as a share of its limit."""
-    largest = 0.0
-    for lane in range(LANES):
-        largest = max(largest, _reach(chart, lane))
-    return largest
+    return largest(larger(_reaches(chart, 0), larger(_reaches(chart, WIDTH), 0.0)))
 
 
 @kernel
@@ -172,7 +180,7 @@ def span_out_of_control(chart: Record) -> int:
     """The shortest span, in values, with a deviation beyond its limit; or 0."""
     for span in range(COUNT):
         for lane in range(span, LANES, COUNT):
-            if _reach(chart, lane) >= 1:
+            if _reaches(chart, lane - lane % WIDTH)[lane % WIDTH] >= 1:
                 return BLOCK << span
     return 0
 

@@ -6,6 +6,7 @@ of its age.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,25 @@ MOVES = record(latest=STRETCH, earlier=STRETCH)
 def note(journal: Record, number: int, value: float) -> None:
     """Write down the regime's `number`-th event, counted from 0."""
     value = min(max(value, -_LARGEST), _LARGEST)
-    size = abs(value)
-    for level in range(LEVELS):
+    _note_from(journal, 0, number, abs(value), value)
+
+
+@kernel
+def note_four(journal: Record, first: int, values: Any, per_unit: float) -> None:
+    """The same for four values, from an event whose number is a multiple of four."""
+    start, size, total = np.uint64(first) % np.uint64(WIDTH), 0.0, 0.0
+    for index in range(4):
+        value = np.float32(min(max(values[index] * per_unit, -_LARGEST), _LARGEST))
+        place = start + np.uint64(index)
+        journal.sizes[0, place], journal.values[0, place] = abs(value), value
+        size, total = size + abs(value), total + value
+    _note_from(journal, 1, first // 4, size, total)
+
+
+@kernel
+def _note_from(journal: Record, finest: int, number: int, size: float, value: float) -> None:
+    """Write down the sums of a level's `number`-th stretch, and of any coarser that it ends."""
+    for level in range(finest, LEVELS):
         place = number % WIDTH
         journal.sizes[level, place], journal.values[level, place] = size, value
         if number % 4 != 3:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_cp.native.jit import kernel
+from stream_cp.native.lanes import increment_from
 from stream_cp.native.records import Record, record
 
 BINS = 64
@@ -54,8 +55,7 @@ def rank(ranks: Record, value: float, noise: float) -> float:
     up_to, bin = ranks.up_to, bin_of(ranks, value)
     each = 1 / (up_to[BINS - 1] + 1)
     ranks.low, ranks.high = up_to[bin - 1] * each, (up_to[bin] + 1) * each
-    for index in range(BINS):
-        up_to[index] += np.int32(index) >= np.int32(bin)
+    increment_from(up_to, bin)
     return ranks.low + noise * (ranks.high - ranks.low)
 
 

@@ -5,9 +5,17 @@ from typing import Any
 import numpy as np
 
 from stream_cp.drift.bets import BETS, restart_bets
-from stream_cp.drift.block_scores import SCALES, WARM_UP, median, per, start_scales, usual_spread
+from stream_cp.drift.block_scores import (
+    BLOCK,
+    SCALES,
+    WARM_UP,
+    median,
+    per,
+    start_scales,
+    usual_spread,
+)
 from stream_cp.drift.chart import CHART, restart_chart
-from stream_cp.drift.journal import JOURNAL, note
+from stream_cp.drift.journal import JOURNAL, note, note_four
 from stream_cp.drift.ranks import RANKS, lay_bins, rank
 from stream_cp.native.jit import kernel
 from stream_cp.native.records import Record, record
@@ -75,5 +83,8 @@ def write_down(regime: Record, values: Any, count: int) -> None:
     if not regime.unit:  # as after a run of zeros
         regime.unit = regime.scales.size.usual
     per_unit = 1 / regime.unit if regime.unit else 0.0
+    if count == BLOCK:
+        note_four(regime.journal, regime.events - BLOCK, values, per_unit)
+        return
     for index in range(count):
         note(regime.journal, regime.events - count + index, values[index] * per_unit)

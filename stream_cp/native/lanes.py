@@ -95,6 +95,17 @@ def sum_before(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def increment_from(_: Any, array: Any, index: Any) -> Any:
+    """`array[index:] += 1`, for integers."""
+
+    def emit(lanes: _Lanes, index: Any) -> None:
+        ones = lanes.builder.zext(lanes.where(">=", index), lanes.values.type)
+        lanes.store(lanes.builder.add(lanes.values, ones))
+
+    return _on_lanes(types.void(array, types.int64), emit)
+
+
+@intrinsic
 def insert_at(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Put `value` at `index`, moving the rest up. The last element is lost."""
 

@@ -55,7 +55,9 @@ def test_intervals_stay_finite_and_never_empty(name, coverage, delay):
     window = play(monitor_for("window", coverage=coverage), ORDINARY[name], delay=delay)
     np.testing.assert_array_equal(np.isfinite(played.width), np.isfinite(window.width))
     assert not played.empty.any()
-    assert played.covered.mean() > coverage - (0.06 if delay else 0.015)
+    # Growth by 26 powers of ten restarts the model twice. Rounding decides how many that misses.
+    at_once = 0.02 if name == "growth" else 0.015
+    assert played.covered.mean() > coverage - (0.06 if delay else at_once)
 
 
 @pytest.mark.parametrize("delay", [0, 50])

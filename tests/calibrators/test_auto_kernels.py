@@ -4,16 +4,20 @@ import numba
 import numpy as np
 import pytest
 
-from stream_cp.calibrators.auto import histogram, ridge
-from stream_cp.calibrators.auto.lanes import larger, load, rough_log1p, store, total
+from stream_cp.calibrators.auto import histogram, recent, ridge
 from stream_cp.calibrators.outline import LEVELS
+from stream_cp.native.entries import run_compiled
+from stream_cp.native.simd import larger, load, rough_log1p, store, total
 
 
-@numba.njit
 def fit(ridges, inputs, targets, weights, block, most_redundancy):
-    for row in range(len(inputs)):
-        ridge.add_example(ridges[0], inputs[row], 0.0, targets[row], weights[row])
+    for row in range(len(targets)):
+        for index in range(len(ridges[0].weights)):
+            at = ridge.next_inputs(ridges[0]) + index
+            ridges[0].examples.inputs[at] = inputs[ridge.WIDEST * row + index]
+        ridge.add_example(ridges[0], 1 / 256, 0.0, targets[row], weights[row])
         if not (row + 1) % block:
+            ridge.catch_up(ridges[0], 1 / 256)
             ridge.end_block(ridges[0])
     ridge.refit(ridges[0], 4.0, 1.0, most_redundancy, 1.0)
 
@@ -22,12 +26,12 @@ def fit(ridges, inputs, targets, weights, block, most_redundancy):
 @pytest.mark.parametrize("count", [3, 16, 27])
 def test_ridge_solves_weighted_least_squares_with_repeated_inputs(count, most_redundancy):
     rng = np.random.default_rng(0)
-    padded = rng.normal(size=(500, ridge.WIDEST)).astype(np.float32)
+    padded = rng.normal(0, 256, (500, ridge.WIDEST)).astype(np.int16)
     padded[:, 1] = padded[:, 0]
-    inputs, weights = padded[:, :count], rng.random(500)
+    inputs, weights = padded[:, :count] / 256, rng.random(500)
     targets = inputs @ rng.normal(size=count) + rng.normal(size=500)
     ridges = np.zeros(1, ridge.ridge_of(count))
-    fit(ridges, padded, targets, weights, 50, most_redundancy)
+    run_compiled(fit, ridges, padded.ravel(), targets, weights, 50, most_redundancy)
     gram, gradients = inputs.T * weights @ inputs, inputs * (weights * targets)[:, None]
     redundancy = (gradients.reshape(10, 50, -1).sum(1) ** 2).sum(0) / (gradients**2).sum(0)
     gram += np.diag(
@@ -35,6 +39,29 @@ def test_ridge_solves_weighted_least_squares_with_repeated_inputs(count, most_re
     )
     expected = np.linalg.solve(gram, gradients.sum(0))
     np.testing.assert_allclose(ridges["weights"][0, :count], expected, atol=1e-4)
+
+
+@numba.njit
+def remembered(records, indices, values):
+    recent.forget(records[0], -2 * recent.REMEMBERED, 0)
+    end = 0
+    for at in range(len(indices)):
+        recent.forget(records[0], end, indices[at] + 1)
+        recent.put(records[0], indices[at], values[at])
+        end = max(end, indices[at] + 1)
+    return [recent.get(records[0], index) for index in range(end - recent.REMEMBERED, end)]
+
+
+@pytest.mark.parametrize("count", [300, 2000, 2007])
+def test_recent_values_keep_their_changes_far_from_zero(count):
+    rng = np.random.default_rng(count)
+    values = 1e5 + rng.normal(size=count).cumsum()
+    order = np.argsort(np.arange(count) + rng.uniform(0, 40, count))  # some come late
+    known = order[(order % 100 > 30) | (order == count - 1)]
+    expected = np.full(recent.REMEMBERED + count, np.nan)
+    expected[recent.REMEMBERED + known] = values[known]
+    found = remembered(np.zeros(1, recent.RECENT), known, values[known])
+    np.testing.assert_allclose(found, expected[count:], rtol=0, atol=0.04)
 
 
 @numba.njit

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stream_cp.drift import bets, chart, journal, ranks
+from stream_cp.drift import bets, block_scores, chart, journal, ranks
 
 
 @numba.njit
@@ -104,3 +104,9 @@ def test_the_journal_places_a_clean_step_and_gives_exact_means(events, age):
     split = events - after["events"]
     assert after["value"] == pytest.approx(values[split:].mean())
     assert before["size"] == pytest.approx(abs(values[split - before["events"] : split]).mean())
+
+
+def test_the_quick_logarithm_is_near_the_exact_one():
+    quick_log = numba.njit(lambda values: [block_scores.quick_log(each) for each in values])
+    values = np.append(np.geomspace(1e-290, 1e290, 5001), np.linspace(0.5, 2, 1001))
+    np.testing.assert_allclose(quick_log(values), np.log(values), rtol=0, atol=1e-5)

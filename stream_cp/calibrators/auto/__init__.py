@@ -148,7 +148,9 @@ def rank(c: CalibratorCall) -> float:
         ends, outline, anchors, event.label, event.score, uniform(event.entropy, 0)
     )
     share = c.settings.below_share
-    return min(below / share if share else 1.0, (1 - below) / (1 - share) if share < 1 else 1.0)
+    return min(
+        below * (1 / share) if share else 1.0, (1 - below) * (1 / (1 - share)) if share < 1 else 1.0
+    )
 
 
 def learn(c: CalibratorCall) -> None:
@@ -257,7 +259,7 @@ def build(config: Config) -> Part:
         issued=ISSUED,
         heap_words=sorting
         + 2 * (words + 2 * cycles.CELL_WORDS * cycles.MOST_CELLS),  # blocks are rounded up
-        version=2,
+        version=3,
         check=lambda stored: _check(stored, listed),
         gauges=gauges,
     )

@@ -7,13 +7,13 @@ import numpy as np
 
 from stream_cp.buffers.window import quantile, sort_window
 from stream_cp.calibrators.auto import blocks, controller, forecaster, histogram
-from stream_cp.calibrators.auto.lanes import WIDTH, larger, load, store
 from stream_cp.calibrators.auto.model import is_outage
 from stream_cp.calibrators.auto.state import model_of, smoothed_score
 from stream_cp.calibrators.extent import largest_size, score_range
 from stream_cp.calibrators.outline import LEVELS, LOGISTIC, along
 from stream_cp.native.jit import kernel
 from stream_cp.native.records import Record
+from stream_cp.native.simd import WIDTH, larger, load, store
 from stream_cp.parts import KNOTS, CalibratorCall
 from stream_cp.rank import conformal_rank
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_cp.calibrators.auto import periods
+from stream_cp.calibrators.auto import periods, recent
 from stream_cp.calibrators.auto.timing import tick
 from stream_cp.native.heap import block_address, resize
 from stream_cp.native.jit import kernel
@@ -137,12 +137,15 @@ def fill(
     heap: Record, cycle: Record, table: Record, scanner: Record, stride: int, size: float
 ) -> None:
     """Start a table by position from what a scanner remembers."""
-    for index in range(max(scanner.end - periods.REMEMBERED, 0), scanner.end):
-        at = index & (periods.REMEMBERED - 1)
+    for index in range(max(scanner.end - recent.REMEMBERED, 0), scanner.end):
+        score, prediction = (
+            recent.get(scanner.scores, index),
+            recent.get(scanner.predictions, index),
+        )
         for position in range(stride * index, stride * (index + 1)):
-            if not np.isnan(scanner.scores[at]):
+            if not np.isnan(score):
                 cell = _cell(heap, table, _index(cycle, table, position))
-                _add(cell, cycle.kept, scanner.scores[at], size, scanner.predictions[at])
+                _add(cell, cycle.kept, score, size, prediction)
 
 
 @kernel
@@ -168,12 +171,14 @@ def _cell(heap: Record, table: Record, index: int) -> Record:
 
 
 @kernel
-def _add(cell: Record, kept: float, score: float, size: float, prediction: float) -> None:
+def _add(cell: Record, kept: float, score: float, size: float, prediction: float) -> float:
+    """Returns the share of the cell's averages that it makes up."""
     cell.weight = cell.weight * kept + 1
     rate = 1 / cell.weight
     cell.score += rate * (score - cell.score)
     cell.size += rate * (size - cell.size)
     cell.prediction += rate * (prediction - cell.prediction)
+    return rate
 
 
 @kernel
@@ -230,5 +235,5 @@ def learn(
     if index >= 0:
         cell = _cell(heap, table, index)
         cycle.last = _score(fitted, cell, level)
-        _add(cell, cycle.kept, score, abs(error), prediction)
-        cell.error, cell.last_error = cell.error + (error - cell.error) / cell.weight, error
+        rate = _add(cell, cycle.kept, score, abs(error), prediction)
+        cell.error, cell.last_error = cell.error + rate * (error - cell.error), error

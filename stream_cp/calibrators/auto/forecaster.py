@@ -9,20 +9,19 @@ import numpy as np
 
 from stream_cp.calibrators.auto import ridge
 from stream_cp.calibrators.auto.cycles import CYCLE
-from stream_cp.calibrators.auto.lanes import (
+from stream_cp.native.jit import kernel
+from stream_cp.native.pointers import address_of, move_bytes, scratch
+from stream_cp.native.records import Record, record
+from stream_cp.native.simd import (
     WIDTH,
     Lanes,
     clip_lanes,
     lanes,
     load,
-    one_hot,
     rough_log1p,
     store,
     total,
 )
-from stream_cp.native.jit import kernel
-from stream_cp.native.pointers import scratch
-from stream_cp.native.records import Record, record
 
 CENTRE_INPUTS, SCALE_INPUTS = 27, 16
 WILD = 10.0  # a step beyond this many scales is cut short: one outlier does little harm
@@ -166,7 +165,7 @@ def forecast(model: Record, fitted: Record, event: Record, news: Any, frozen: Re
         fast * clip(seen.last - seen.labelled, 5 * WILD * max(seen.deviation, size)),
         last * model.short.last,
         last * model.long.last,
-        last * (model.last_score - level) * clip(magnitude / labelled - 1, 2.0),
+        last * (model.last_score - level) * clip(magnitude * (1 / labelled) - 1, 2.0),
         fast * (scores.fast - level) * clip(magnitude / (model.magnitude or magnitude) - 1, 2.0),
     )
     inputs, offset = (
@@ -228,7 +227,7 @@ def _scale_inputs(
             abs(shift) * by_error,
             (moves.fast - moves.slow) * by_move,
             0.2 * (abs(short.anomaly) + abs(long.anomaly)) * by_error,
-            0.97 * (magnitude / usual - 1),
+            (magnitude - usual) * (0.97 / usual),
             age - 1,
             0.9 * medium * (model.changes.medium / model.changes.steady - 1),
         )
@@ -240,8 +239,7 @@ def _scale_inputs(
 
 @kernel
 def rough_exp(value: float) -> float:
-    eighth = value / 8
-    return (1 + eighth * (1 + eighth / 2)) ** 8
+    return ((1 + value / 8) + value * value / 128) ** 8
 
 
 @kernel
@@ -272,20 +270,25 @@ def follow_score(model: Record, fitted: Record, event: Record, centre: float, sc
 @kernel
 def learn(model: Record, fitted: Record, frozen: Record) -> None:
     """Learn from the score just followed, which had this forecast."""
-    scale, inputs = np.float64(frozen.scale), scratch(ridge.INPUTS).values
+    scale = np.float64(frozen.scale)
     surprise = model.last_error / scale
 
     # Large errors count less (Huber); stormy times count more, as they do in the interval score.
-    weight = fitted.huber / max(fitted.huber, abs(surprise))
-    weight *= np.sqrt(np.float32(scale / model.errors.slow))
-    store(inputs, 0, load(frozen.centre_inputs, 0) * CENTRE_GRAIN)
-    store(inputs, WIDTH, load(frozen.more_centre_inputs, 0) * CENTRE_GRAIN + one_hot(WIDTH - 1))
-    ridge.add_example(model.centre, inputs, frozen.centre_output * CENTRE_GRAIN, surprise, weight)
+    weight = np.float64(np.sqrt(np.float32(scale / model.errors.slow)))
+    if abs(model.last_error) > fitted.huber * scale:
+        weight *= fitted.huber / abs(surprise)
+    inputs, at = model.centre.examples.inputs, ridge.next_inputs(model.centre)
+    move_bytes(address_of(inputs) + 2 * at, address_of(frozen.centre_inputs), 2 * WIDTH)
+    more = address_of(frozen.more_centre_inputs)
+    move_bytes(address_of(inputs) + 2 * (at + WIDTH), more, 2 * (CENTRE_INPUTS - WIDTH))
+    inputs[at + ridge.WIDEST - 1] = 1 / CENTRE_GRAIN
+    output = frozen.centre_output * CENTRE_GRAIN
+    ridge.add_example(model.centre, CENTRE_GRAIN, output, surprise, weight)
 
     # One Newton step of a log-link regression of the absolute error.
-    store(inputs, 0, load(frozen.scale_inputs, 0) * SCALE_GRAIN)
+    store(model.scale.examples.inputs, ridge.next_inputs(model.scale), load(frozen.scale_inputs, 0))
     excess = min(abs(surprise), fitted.largest_surprise) - 1
-    ridge.add_example(model.scale, inputs, frozen.scale_output * CENTRE_GRAIN, excess, 1.0)
+    ridge.add_example(model.scale, SCALE_GRAIN, frozen.scale_output * CENTRE_GRAIN, excess, 1.0)
 
 
 @kernel
@@ -293,6 +296,8 @@ def refit(model: Record, fitted: Record, lag: float, labels: int) -> None:
     """Bring the rates and the regressions up to date, `labels` labels after the last time."""
     model.steady_rate = 1 / (fitted.steady_memory + fitted.steady_lags * lag)
     model.slow_rate = 1 / (fitted.slow_memory + fitted.slow_lags * lag)
+    ridge.catch_up(model.centre, CENTRE_GRAIN)
+    ridge.catch_up(model.scale, SCALE_GRAIN)
     model.block += labels
     if model.block >= 2 * lag:
         model.block = 0

@@ -5,11 +5,11 @@ Counting takes constant time and the memory costs no space, so it can span many 
 
 import numpy as np
 
-from stream_cp.calibrators.auto.lanes import WIDTH, load, store, total
 from stream_cp.calibrators.outline import LEVELS
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import scratch
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd import WIDTH, load, store, total
 from stream_cp.parts import KNOTS
 
 HALF = 128  # bins on each side of zero
@@ -26,8 +26,15 @@ HISTOGRAM = record(
 
 @kernel
 def count(histogram: Record, value: float, weight: float) -> None:
-    value = min(FARTHEST, max(-FARTHEST, value))
-    histogram.counts[int(HALF + HALF * value / (BEND + abs(value)))] += weight
+    count_in_units(histogram, value, 1.0, weight)
+
+
+@kernel
+def count_in_units(histogram: Record, value: float, unit: float, weight: float) -> None:
+    """Count `value / unit`, with no second division to wait for."""
+    value = min(FARTHEST * unit, max(-FARTHEST * unit, value))
+    place = np.uint8(int(HALF + HALF * (value / (BEND * unit + abs(value)))))
+    histogram.counts[place] += weight
 
 
 @kernel

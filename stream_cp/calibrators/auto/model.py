@@ -68,7 +68,7 @@ def teach(c: CalibratorCall) -> None:
     """Learn from a label, whether or not its prediction had a forecast."""
     state, fitted, whole, frozen = c.state, c.settings.fitted, model_of(c), c.frozen.forecast
     model, score = whole.forecaster, smoothed_score(c)
-    histogram.count(whole.scores, (score - whole.origin) / whole.unit, 1.0)
+    histogram.count_in_units(whole.scores, score - whole.origin, whole.unit, 1.0)
     level, size = model.scores.slow, model.errors.steady
     usual = state.spread * model.per_unit / 4  # what is often seen is never wild
     is_current = (
@@ -83,8 +83,7 @@ def teach(c: CalibratorCall) -> None:
     forecaster.follow_score(model, fitted, c.event, centre, max(scale, usual))
     if is_current:
         forecaster.learn(model, fitted, frozen)
-        surprise = ((score - model.origin) * model.per_unit - centre) / scale
-        _count_error(c, surprise)
+        _count_error(c, (score - model.origin) * model.per_unit - centre, scale)
     if state.timing.lag > 1:
         memory = fitted.plain_memory + fitted.histogram_lags * state.timing.lag
         blocks.add(
@@ -117,10 +116,10 @@ def is_outage(c: CalibratorCall) -> bool:
 
 
 @kernel
-def _count_error(c: CalibratorCall, surprise: float) -> None:
+def _count_error(c: CalibratorCall, error: float, scale: float) -> None:
     model = model_of(c)
     if not (model.is_far and is_outage(c)):
-        histogram.count(model.errors, surprise, 1.0)
+        histogram.count_in_units(model.errors, error, scale, 1.0)
         model.burst += model.is_far
     if model.burst and not model.is_far:
         model.burst = max(

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from stream_cp.calibrators.auto.lanes import WIDTH, clip_lanes, lanes, load, store
+from stream_cp.calibrators.auto.recent import RECENT, REMEMBERED, forget, get, put
 from stream_cp.native.jit import kernel, macro
 from stream_cp.native.pointers import scratch
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd import WIDTH, clip_lanes, lanes, load, store
 
-REMEMBERED = 512  # a power of two
 LAGS = 400  # enough for a year of days, a week of half hours or a day of five minutes
 SCANNED = REMEMBERED - LAGS - 2  # the most that one scan adds to the autocorrelation
 SCAN_MEMORY = 2000
 COARSE_RATE = 0.3
 LARGEST_CHANGE = 2.5  # in mean absolute changes
+GRAIN = 1 / 5000  # so that the square of that fits in 16 bits
 LEAST_SIGMAS, LEAST_RISE = 4.2, 0.05
 LOYALTY = 0.95  # a period stays while it is this clear, beside the clearest
 COMMON_PERIODS = np.array([24.0, 48, 96, 144, 168, 288, 336, 365, 672, 720, 1008, 1440, 2016])
@@ -34,9 +35,10 @@ SCANNER = record(
     long=np.float64,
     sigmas=np.float64,  # how clear the short one is
     chosen=np.float64,  # how many indices it had seen when they were chosen
-    autocovariances=(np.float32, 2 * LAGS),  # of the score's changes, and of the label's
-    scores=(np.float32, REMEMBERED),  # NaN where there is no label
-    predictions=(np.float32, REMEMBERED),
+    totals=(np.float32, 2),  # of the scores and the predictions merged into it
+    autocovariances=(np.int16, 2 * LAGS),  # of the score's changes and the label's, in grains
+    scores=RECENT,  # NaN where there is no label
+    predictions=RECENT,
 )
 _SCAN = record(changes=(np.float32, REMEMBERED), products=(np.float32, LAGS))
 
@@ -45,25 +47,25 @@ _SCAN = record(changes=(np.float32, REMEMBERED), products=(np.float32, LAGS))
 def start(scanner: Record, index: int) -> None:
     """Set up a cleared scanner."""
     scanner.first = scanner.end = scanner.scanned = index
-    for at in range(REMEMBERED):
-        scanner.scores[at] = np.nan
+    forget(scanner.scores, index - 2 * REMEMBERED, index)
+    forget(scanner.predictions, index - 2 * REMEMBERED, index)
 
 
 @kernel
 def note(scanner: Record, index: int, score: float, prediction: float) -> None:
-    at = index & (REMEMBERED - 1)
+    totals = scanner.totals
     if index == scanner.end - 1 and scanner.merged:
         scanner.merged += 1
-        scanner.scores[at] += (score - scanner.scores[at]) / scanner.merged
-        scanner.predictions[at] += (prediction - scanner.predictions[at]) / scanner.merged
+        totals[0], totals[1] = totals[0] + score, totals[1] + prediction
+        score, prediction = totals[0] / scanner.merged, totals[1] / scanner.merged
+    elif index >= scanner.end:
+        forget(scanner.scores, scanner.end, index + 1)
+        forget(scanner.predictions, scanner.end, index + 1)
+        scanner.end, scanner.merged, totals[0], totals[1] = index + 1, 1, score, prediction
+    elif index < scanner.end - REMEMBERED or not np.isnan(get(scanner.scores, index)):
         return
-    if index >= scanner.end:
-        for skipped in range(max(scanner.end, index - REMEMBERED), index):
-            scanner.scores[skipped & (REMEMBERED - 1)] = np.nan
-        scanner.end, scanner.merged = index + 1, 1
-    elif index < scanner.end - REMEMBERED or not np.isnan(scanner.scores[at]):
-        return
-    scanner.scores[at], scanner.predictions[at] = score, prediction
+    put(scanner.scores, index, score)
+    put(scanner.predictions, index, prediction)
 
 
 @kernel
@@ -96,8 +98,8 @@ def _read_changes(scanner: Record, of_label: int, rate: float, changes: Any) -> 
     size, known, average = 0.0, 0, np.nan
     changes[REMEMBERED - 1] = 0
     for age in range(REMEMBERED - 2, -1, -1):
-        at = (scanner.scanned - 1 - age) & (REMEMBERED - 1)
-        value, changes[age] = np.float64(scanner.scores[at] + of_label * scanner.predictions[at]), 0
+        index, changes[age] = scanner.scanned - 1 - age, 0
+        value = get(scanner.scores, index) + (get(scanner.predictions, index) if of_label else 0.0)
         if np.isnan(average) or (np.isnan(value) and rate == 1):
             average = value
         elif not np.isnan(value):
@@ -116,8 +118,9 @@ def _correlate(covariance: Any, work: Record, fresh: int, seen: int) -> None:
             products = products + load(work.changes, age + lag) * work.changes[age]
         store(work.products, lag, products)
     for lag in range(min(LAGS, seen)):
-        surprise = work.products[lag] - min(fresh, seen - lag) * covariance[lag]
-        covariance[lag] += surprise / min(seen - lag, SCAN_MEMORY)
+        surprise = work.products[lag] / GRAIN - min(fresh, seen - lag) * covariance[lag]
+        moved = covariance[lag] + surprise / min(seen - lag, SCAN_MEMORY)
+        covariance[lag] = np.rint(min(max(moved, -32767), 32767))
 
 
 @kernel
@@ -156,7 +159,7 @@ def _farthest(seen: int) -> int:
 @kernel
 def _noise(covariance: Any) -> float:
     """The standard deviation that one product adds to an autocovariance, by Bartlett's formula."""
-    squares = covariance[0] ** 2 + 1e-9
+    squares = covariance[0] ** 2 + 1.0
     for lag in range(1, 5):
         squares += 2 * covariance[lag] ** 2
     return np.sqrt(squares)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_cp.calibrators.auto.lanes import WIDTH, load, store
 from stream_cp.native.jit import kernel
 from stream_cp.native.records import Record
+from stream_cp.native.simd import WIDTH, load, store
 from stream_cp.parts import KNOTS, CalibratorCall
 
 

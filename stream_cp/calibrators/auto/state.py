@@ -9,7 +9,6 @@ from stream_cp.calibrators.auto.cycles import CELL
 from stream_cp.calibrators.auto.features import FEATURE
 from stream_cp.calibrators.auto.forecaster import FORECAST, FORECASTER
 from stream_cp.calibrators.auto.histogram import HISTOGRAM
-from stream_cp.calibrators.auto.lanes import WIDTH
 from stream_cp.calibrators.auto.periods import SCANNER
 from stream_cp.calibrators.auto.timing import MOMENT, TIMING
 from stream_cp.native.hashing import uniform
@@ -17,6 +16,7 @@ from stream_cp.native.heap import block_address, block_of
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import record_at
 from stream_cp.native.records import Layout, Record, record
+from stream_cp.native.simd import WIDTH
 from stream_cp.parts import CalibratorCall
 
 SETTINGS = record(

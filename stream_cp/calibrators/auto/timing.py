@@ -36,7 +36,9 @@ def note_prediction(timing: Record, time: float, moment: Record) -> None:
     timing.predictions += 1
     timing.waited += 1
     age = timing.predictions - 1 - timing.labelled
-    timing.age += (age - timing.age) / min(timing.predictions, MEMORY + MEMORY_LAGS * timing.batch)
+    if age != timing.age:
+        memory = min(timing.predictions, MEMORY + MEMORY_LAGS * timing.batch)
+        timing.age += (age - timing.age) / memory
     if not np.isnan(time):
         moment.minute = np.int64(np.floor(time * (1 / 60) + 0.5))
         _note_time(timing, time)
