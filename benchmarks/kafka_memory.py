@@ -25,7 +25,8 @@ from tests.kafka.deployment import Deployment, Replica, eventually
 from tests.services.broker import Broker
 
 PARTITIONS = 4
-KEYS_A_GIB = 30_000  # of the container: more than fit
+KEYS_A_GIB = 20_000  # of the container: more than fit
+IDS_A_GIB = 250_000
 
 
 def traffic(keys: int) -> Iterator[tuple[int, bytes]]:
@@ -52,6 +53,7 @@ class Run:
 
     def start(self, *overrides: str) -> Replica:
         patches = {"memory.CONTAINER_LIMITS": [self._container]}
+        patches["native.store.DOUBLING_BYTES"] = 0  # the cap counts a table's spare rows
         replica = self.deployment.start(*overrides, patches=patches)
         psutil.Process(replica.process.pid).rlimit(resource.RLIMIT_DATA, (self.cap, self.cap))
         return replica
@@ -60,6 +62,13 @@ class Run:
         producer = self.deployment.producer
         for _, (partition, value) in zip(range(rounds * self._keys), self._traffic, strict=False):
             producer.produce(self.deployment.predictions, value, None, partition)
+        producer.flush()
+
+    def send_ids_as_keys(self) -> None:
+        producer = self.deployment.producer
+        for number in range(int(IDS_A_GIB * self.cap / GIB)):
+            value = b'{"key":"order-%d","prediction":0,"label":1}' % number
+            producer.produce(self.deployment.predictions, value, None, number % PARTITIONS)
         producer.flush()
 
     def note(self, step: str, replica: Replica) -> None:
@@ -76,8 +85,10 @@ class Run:
 def measure(run: Run) -> None:
     first = run.start()
     run.note("no state", first)
+    run.send_ids_as_keys()
+    run.note("a burst of ids used as keys", first)
     run.send(64)
-    run.note("filled past the limit, with a backlog and snapshots", first)
+    run.note("then filled past the limit, with a backlog and snapshots", first)
     second = run.start()
     run.send(2)
     run.note("a second replica restores half", second)
@@ -90,6 +101,8 @@ def measure(run: Run) -> None:
     third = run.start("coverage=0.8")
     run.send(5)
     run.note("kill -9 again, and a new config: all is restored, saved and restored", third)
+    run.send_ids_as_keys()
+    run.note("another burst of ids", third)
     third.stop()
     assert all(run.snapshots())
     assert not any(each.logged("afresh") for each in run.deployment.replicas)
@@ -102,7 +115,7 @@ def main(data: Path | None, gibibytes: float = 2) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         Broker(folder) as broker,
-        Deployment(broker, folder) as deployment,
+        Deployment(broker, folder, "metrics.page=false") as deployment,
     ):
         run = Run(deployment.create_inputs(PARTITIONS), int(gibibytes * GIB))
         measure(run)

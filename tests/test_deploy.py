@@ -62,7 +62,7 @@ def test_a_pod_can_hold_every_partition_at_the_memory_limit(monkeypatch):
     monkeypatch.setattr(memory, "container_bytes", lambda: limit * 2**30)
     for partitions in (1, 3, 48):
         share = memory.Target(settings.engine, partitions).engine_config().limits.memory_bytes
-        assert share == 2**30 // partitions
+        assert share == 768 * 2**20 // partitions
         assert memory.replica_bytes(partitions * share) <= limit * 2**30
 
 

@@ -22,6 +22,7 @@ from stream_cp_connectors.settings import load_settings
 
 # Seconds. Only a failing test waits this long.
 PATIENCE = int(os.environ.get("STREAM_CP_TEST_PATIENCE", 120))
+PACKAGES = {"web": "stream_cp_connectors", "native": "stream_cp"}  # that patches may also name
 QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 500}
 
 # Replicas fork from a process that has done the slow imports.
@@ -55,9 +56,7 @@ def _run(arguments, log, patches, release):
     faulthandler.enable(2)
     for name, value in patches.items():
         owner, _, attribute = name.rpartition(".")
-        package = (
-            "stream_cp_connectors" if owner.startswith("web.") else "stream_cp_connectors.kafka"
-        )
+        package = PACKAGES.get(owner.partition(".")[0], "stream_cp_connectors.kafka")
         setattr(pkgutil.resolve_name(f"{package}.{owner}"), attribute, value)
     sys.exit(execute(arguments))
 

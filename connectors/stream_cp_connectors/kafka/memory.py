@@ -12,7 +12,7 @@ from stream_cp.errors import ConfigError
 
 MIB = 2**20
 IDLE_BYTES = 512 * MIB  # a replica with no state, with its batches and its clients' buffers
-PEAK_SHARE = 1.5  # of the engines' own count, through snapshots, restores and a change of config
+PEAK_SHARE = 2  # of the engines' own count, with free blocks, dead slots, snapshots and restores
 CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
@@ -50,7 +50,7 @@ def service_bytes(config: Config) -> int:
     limits, container = config.limits, container_bytes()
     if container is None or limits.memory != type(limits)().memory:
         return limits.memory_bytes
-    room = max(int((container - IDLE_BYTES) / PEAK_SHARE), container // 8)
+    room = max((container - IDLE_BYTES) // PEAK_SHARE, container // 8)
     return min(limits.memory_bytes, room)
 
 
@@ -63,7 +63,7 @@ def container_bytes() -> int | None:
 
 def replica_bytes(engine_bytes: int) -> int:
     """What a replica needs, if its engines count so many bytes together."""
-    return IDLE_BYTES + int(PEAK_SHARE * engine_bytes)
+    return IDLE_BYTES + PEAK_SHARE * engine_bytes
 
 
 def container_warning(config: Config) -> str | None:
