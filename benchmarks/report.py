@@ -39,16 +39,21 @@ def batches(series: int, horizons: int, rounds: int) -> Iterator[dict]:
         } | ({"horizon": horizon + 1} if horizons > 1 else {})
 
 
-def opening(browser: Browser, file: Path) -> float:
-    """Seconds from asking a new tab for the file until its charts are on the screen."""
+def opening(browser: Browser, file: Path) -> tuple[float, float]:
+    """Seconds until a new tab has drawn the file: by the clock, and of its main thread's CPU."""
     tab = browser.new_page()
+    tools = tab.context.new_cdp_session(tab)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
     start = time.monotonic()
     tab.goto(file.as_uri())
     tab.wait_for_selector("#labels canvas")
     tab.evaluate("new Promise(requestAnimationFrame)")
     seconds = time.monotonic() - start
+    metrics = {
+        each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]
+    }
     tab.close()
-    return seconds
+    return seconds, metrics["TaskDuration"]
 
 
 def measured(browser: Browser, file: Path, *fleet: int) -> list[object]:
@@ -64,9 +69,9 @@ def measured(browser: Browser, file: Path, *fleet: int) -> list[object]:
     start = time.process_time()
     size = file.write_bytes(report.html().encode())
     writing = time.process_time() - start
-    opened = float(np.median([opening(browser, file) for _ in range(3)]))
+    opened = np.median([opening(browser, file) for _ in range(3)], axis=0).tolist()
     costs = (round(1e9 * seconds / events) for seconds in spent)
-    return [f"{fleet[0]:,} x {fleet[1]}", f"{events:,}", *costs, writing, size / 1e6, opened]
+    return [f"{fleet[0]:,} x {fleet[1]}", f"{events:,}", *costs, writing, size / 1e6, *opened]
 
 
 def main(data: Path | None) -> None:
@@ -78,5 +83,12 @@ def main(data: Path | None) -> None:
         measured(browser, file, 10, 2, 100)  # loads the kernels
         rows = [measured(browser, file, *fleet) for fleet in FLEETS]
     costs = ["engine and summary, ns/event", "report, ns/event", "s to write"]
-    header = ["series x horizons", "events", *costs, "MB (under 5)", "s to open (under 2)"]
+    header = [
+        "series x horizons",
+        "events",
+        *costs,
+        "MB (under 5)",
+        "s to open (under 2)",
+        "of CPU",
+    ]
     show("The report", header, rows)

@@ -123,7 +123,8 @@ def test_the_cells_go_to_the_worst_key_though_it_comes_last(monkeypatch):
 
 
 def test_a_report_keeps_the_alarm_of_every_broken_key(monkeypatch):
-    monkeypatch.setattr(report_module, "ALL_BYTES", 0)
+    monkeypatch.setattr(report_module, "MOST_BYTES", 0)
+    monkeypatch.setattr(report_module, "LEAST_PICTURE_BYTES", 0)
     engine, figures = Engine(CONFIG), Figures(CONFIG)
     report = Report(engine, figures, "test")
     for key in range(30):
@@ -191,3 +192,13 @@ def test_short_series_are_judged_together(growth, tone):
     (finding,) = verdict(Survey(history), None)
     assert finding["tone"] == tone
     assert "2,700 more had an unbounded interval" in finding["detail"]
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_one_bad_round_is_not_lost_among_many_good_ones(live):
+    keys = [f"k{index}" for index in range(300)] * 121
+    tone, headline, _ = judged(*batches_of(keys, errors((36_000, 1), (300, 4))), live=live)
+    assert (tone, headline) == (
+        "bad",
+        f"Coverage {'has just fallen' if live else 'fell at the end'}",
+    )

@@ -170,6 +170,17 @@ def test_a_regions_incident_outlasts_a_move_of_its_partition_and_a_restart():
         assert headline(restarted) == "Coverage is on target"
 
 
+def test_an_incident_that_began_while_its_key_was_away_is_told():
+    with Served(WINDOW) as served:
+        for size, scale in (900, 1), (100, 30), (4000, 1):
+            served.process(events("a", size, scale))
+        served.scrape()
+        assert headline(served) == "Coverage is on target"
+        served.engine.process(events("a", 100, scale=30))  # on another replica
+        served.scrape()
+        assert headline(served) == "An incident is still open for a"
+
+
 @pytest.mark.parametrize(
     ("listen", "page_setting", "shown"),
     [("localhost:1", None, True), ("[::1]:1", None, True), ("0.0.0.0:1", None, False),

@@ -151,7 +151,8 @@ def test_unbounded_intervals_get_no_band_and_no_green(page, open_report):
 
 @pytest.mark.parametrize("key", ["k2999", f"-x 'it's' \\' $(echo no) `echo no`\n\x1b[0m é{MARKUP}"])
 def test_every_key_is_found_and_the_command_shown_draws_it(page, open_report, monkeypatch, key):
-    monkeypatch.setattr(report_module, "ALL_BYTES", 50_000)
+    monkeypatch.setattr(report_module, "MOST_BYTES", 0)
+    monkeypatch.setattr(report_module, "LEAST_PICTURE_BYTES", 50_000)
     keys = [f"k{index}" for index in range(2999)] + [key]
     columns = events("", 3000 * 25) | {"key": keys * 25}
     columns["label"][2999::3000] = 1 / np.arange(1, 26)  # it never misses, so it ranks low

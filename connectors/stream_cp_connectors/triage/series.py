@@ -42,9 +42,11 @@ class Status(IntEnum):
     @property
     def tone(self) -> str:
         """`good`, `warn`, `bad`, or `none` where nothing can be said."""
-        if self >= Status.INPUT_MOVED:
+        if self in (Status.ON_TARGET, Status.RECOVERED):
+            return "good"
+        if self >= Status.MAYBE_LOW:
             return "bad" if self >= Status.IN_AN_INCIDENT else "warn"
-        return "good" if self in (Status.ON_TARGET, Status.RECOVERED) else "none"
+        return "none"
 
 
 class Counts(NamedTuple):

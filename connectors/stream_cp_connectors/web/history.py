@@ -86,6 +86,7 @@ class History:
         self.inherited_scopes: list[Scope] = []
         self.rejected, self.latest_time, self.has_classes = 0, -np.inf, False
         self._rows, self._places, self._has_horizons = rows, Places(), False
+        self._in_incidents: set[str] = set()  # keys, by the last `align` and the alarms since
         self._first_rows: dict[str, int] = {}
         self._troubles: dict[int, tuple[Incident, float]] = {}
 
@@ -131,11 +132,11 @@ class History:
                 holders[scope_of(each)].add(name)
         known = self.incidents.align(streams, holders)
         self.inherited_scopes = [scope for scope in holders if scope not in known]
-        self.inherited_keys = sorted(
-            key
-            for key in {name.key for name in streams}
-            if not any(severity_of(mark.alarm) for mark in self.marks.get(key, ()))
-        )
+        keys = {name.key for name in streams}
+        unexplained = (keys - self._in_incidents) | keys.intersection(self.inherited_keys)
+        for incident in self.incidents.ranked() if unexplained else ():
+            unexplained.difference_update(incident.keys if incident.is_open else ())
+        self.inherited_keys, self._in_incidents = sorted(unexplained), keys
 
     def _trace(self, results: Results, rows: NDArray[np.int64]) -> None:
         outcomes, origins = results.settled, results.outcome_origins.rows
@@ -163,6 +164,7 @@ class History:
         else:
             self.marks[alarm.key].append(mark)
         if severity_of(alarm):
+            self._in_incidents.add(alarm.key)
             growth = (alarm.error_after or 0) / (alarm.error_before or np.inf)
             for each in troubled:
                 self._troubles[each] = incident, np.inf if is_of_many(alarm) else growth

@@ -12,13 +12,14 @@ from stream_cp_connectors.web.history import History
 from stream_cp_connectors.web.models import ModelFigures
 from stream_cp_connectors.web.page import page
 from stream_cp_connectors.web.pictures import View
-from stream_cp_connectors.web.stories import incident_view
+from stream_cp_connectors.web.stories import KEYS_NAMED, incident_view
 from stream_cp_connectors.web.survey import Survey
 from stream_cp_connectors.web.verdict import verdict
 
 INCIDENTS_LISTED = 1000
-# The worst series are drawn in full, and the next get a sketch of their worst stream.
-FULL_BYTES, ALL_BYTES = 1_400_000, 3_000_000
+# Pictures are added up to this size of report, and get at least the second figure.
+MOST_BYTES, LEAST_PICTURE_BYTES = 4_000_000, 1_000_000
+FULL_SHARE = 0.45  # for the worst series. The next get a sketch of their worst stream
 SERIES_BYTES = 300_000  # for the full pictures of one
 SKETCH_POINTS = 64
 
@@ -69,50 +70,50 @@ class Report:
         history.align({None: (engine, engine.keys())})
         survey, comparisons = Survey(history), figures.comparisons()
         models = ModelFigures(figures.performance, len(figures.rows), figures.rows.get, comparisons)
-        view, details = survey.overview(models), _details(survey, models)
-        view["totals"]["pending"] = engine.counters()["pending"]
-        told = {number for series in details for number in series["incidents"]}
         asked = [key for key in history.pinned if key in survey.ranking.place]
-        return (
-            view
-            | self._names
-            | {
-                "verdict": verdict(survey, view["classifier"]),
-                "incidents": [
-                    incident_view(history, each)
-                    for place, each in enumerate(survey.incidents)
-                    if place < INCIDENTS_LISTED or each.number in told
-                ],
-                "lines": [survey.line(place) for place in range(len(survey.ranking.keys))],
-                "first": asked[0] if asked else survey.first_key,
-                "details": details,
-            }
-        )
+        view = survey.overview(models) | self._names
+        view["totals"]["pending"] = engine.counters()["pending"]
+        view |= {
+            "verdict": verdict(survey, view["classifier"]),
+            "incidents": [
+                incident_view(history, each) for each in survey.incidents[:INCIDENTS_LISTED]
+            ],
+            "lines": [survey.line(place) for place in range(len(survey.ranking.keys))],
+            "first": asked[0] if asked else survey.first_key,
+            "details": [],
+        }
+        _add_details(view, survey, models, asked)
+        return view
 
 
-def _details(survey: Survey, models: ModelFigures) -> list[View]:
+def _add_details(view: View, survey: Survey, models: ModelFigures, asked: Sequence[str]) -> None:
     """Of the keys that were asked for, those that the first incidents name, and the worst."""
-    pinned, details, spent = survey.history.pinned, [], 0
-    named = [key for each in survey.incidents[:10] if each.severity for key in [*each.keys][:5]]
-    for key in dict.fromkeys([*pinned, *named, *survey.ranking.keys]):
-        if key not in survey.ranking.place:
-            continue
-        if spent > ALL_BYTES and key not in pinned:
+    budget, spent = max(MOST_BYTES - _size(view), LEAST_PICTURE_BYTES), 0
+    told = set(survey.incidents[:INCIDENTS_LISTED])
+    named = [
+        key for each in survey.incidents[:10] if each.severity for key in [*each.keys][:KEYS_NAMED]
+    ]
+    known = [key for key in named if key in survey.ranking.place]
+    for key in dict.fromkeys([*asked, *known, *survey.ranking.keys]):
+        if spent > budget and key not in asked:
             break
         series = survey.series(key)
         streams, first = range(len(series["streams"])), series["first"]
-        if key in pinned:
+        if key in asked:
             survey.draw(series, streams, models)
-        elif spent > FULL_BYTES:
+        elif spent > FULL_SHARE * budget:
             survey.draw(series, [first], models, SKETCH_POINTS)
         else:
             survey.draw(series, [first], models)
-            more = SERIES_BYTES // _size(series["streams"][first])
-            survey.draw(series, {first, *streams[:more]}, models)
-        details.append(series)
-        spent += _size(series)
-    return details
+            if more := set(streams[: SERIES_BYTES // _size(series["streams"][first])]) - {first}:
+                survey.draw(series, more | {first}, models)
+        untold = [each for each in survey.incidents_of(key) if each not in told]
+        told.update(untold)
+        incidents = [incident_view(survey.history, each) for each in untold]
+        view["details"].append(series)
+        view["incidents"] += incidents
+        spent += _size(series) + _size(incidents)
 
 
-def _size(view: View) -> int:
+def _size(view: object) -> int:
     return len(msgspec.json.encode(view))

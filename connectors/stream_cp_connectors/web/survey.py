@@ -79,6 +79,11 @@ class Survey:
             **self._of_all_series,
         }
 
+    @cached_property
+    def fleet(self) -> View | None:
+        """The coverage of all series over time, if there are several."""
+        return fleet_picture(self.history) if len(self.ranking.keys) > 1 else None
+
     @property
     def first_key(self) -> str | None:
         """The series to look at first."""
@@ -142,7 +147,7 @@ class Survey:
     @cached_property
     def _of_all_series(self) -> View:
         return {
-            "fleet": fleet_picture(self.history) if len(self.ranking.keys) > 1 else None,
+            "fleet": self.fleet,
             "horizons": self._by("model_version", "horizon"),
             "groups": self._by("group"),
             "versions": self._by("model_version"),

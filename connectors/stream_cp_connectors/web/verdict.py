@@ -11,6 +11,9 @@ from stream_cp_connectors.triage.series import Counts, Status, judge
 from stream_cp_connectors.web.pictures import View
 from stream_cp_connectors.web.survey import Survey
 
+WORTH_A_WORD = 0.02  # the share of unbounded intervals
+COLLAPSE = 3  # times the misses allowed, which series that move together seldom reach by chance
+
 _JOINING = (
     "Coverage is measured on labels that find their prediction, by id or target time and key."
 )
@@ -46,6 +49,7 @@ class _Words:
             began = "this replica took it over" if self._live else "this run"
             headline = f"An incident is still open{self._whose(inherited, 'more')}"
             yield _finding("bad", headline, f"Its alarms came before {began}.")
+        yield from self._collapse()
         short = self._keys_that_are(Status.BELOW_TARGET)
         if self._together == Status.BELOW_TARGET:
             alone = f"{len(short):,} of {len(self._ranking.keys):,} series {self._are} short alone."
@@ -88,7 +92,7 @@ class _Words:
             headline = f"Coverage {self._is} low, though perhaps by chance"
             return [_finding("warn", headline, self._coverage())]
         if not is_alone:
-            headline = f"Over all labels, coverage {self._is} on target"
+            headline = f"Overall coverage {self._is} on target"
             return [_finding("none", headline, self._coverage())]
         ended = sum(each.hurts for each in self._survey.incidents)
         unjudged = np.isin(self._ranking.status, [Status.NO_LABELS, Status.TOO_FEW_LABELS]).sum()
@@ -101,6 +105,18 @@ class _Words:
             return [_finding("warn", headline, self._coverage(), caveat)]
         over = f"{_counted(ended, 'earlier incident')} {'is' if ended == 1 else 'are'} over."
         return [_finding("good", headline, self._coverage(), over * bool(ended), caveat)]
+
+    def _collapse(self) -> Iterator[View]:
+        """The latest labels weigh little in each series' counts, so they are judged alone."""
+        fleet, target = self._survey.fleet, self._survey.target
+        if not fleet or not 1 - fleet["coverage"][-1] > COLLAPSE * (1 - target):
+            return
+        coverage, labels = fleet["coverage"][-1], fleet["n"][-1]
+        if judge(Counts(labels, labels, coverage * labels), target) == Status.BELOW_TARGET:
+            headline = "Coverage has just fallen" if self._live else "Coverage fell at the end"
+            detail = f"{coverage:.1%} of the last {labels:,} labels were covered."
+            if self._together != Status.BELOW_TARGET:
+                yield _finding("bad", headline, detail)
 
     def _of_incidents(self, tone: str, incidents: Sequence[Incident], advice: str = "") -> View:
         first, others = incidents[0], len(incidents) - 1
@@ -131,7 +147,7 @@ class _Words:
         judged = "recent" if self._live else f"{bounded:,.0f}"
         text = f"{covered / bounded:.1%} of {whose}{judged} labels were covered"
         text += f", against a target of {100 * self._survey.target:g}%."
-        if 1 - bounded / labels < 0.001:
+        if 1 - bounded / labels < WORTH_A_WORD:
             return text
         more = (
             f"Another {1 - bounded / labels:.1%}" if self._live else f"{labels - bounded:,.0f} more"

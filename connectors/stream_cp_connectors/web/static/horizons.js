@@ -65,8 +65,9 @@ function fanFigure(fan, levels, whose) {
 function horizonFigures(parts, target, whose, prefix) {
   const names = [...new Set(parts.map(({ stream }) => stream[2]))].filter((name) => name != null);
   if (names.length < 2) return [];
-  names.sort(new Intl.Collator("en", { numeric: true }).compare);
-  const versions = [...new Set(parts.map(({ stream }) => stream[0]))].slice(-VERSION_INKS.length);
+  const all = [...new Set(parts.map(({ stream }) => stream[0]))];
+  const versions = all.slice(-VERSION_INKS.length);
+  const note = all.length > versions.length && `The last ${versions.length} of ${all.length} versions, by name.`;
   const found = new Map(parts.map((part) => [JSON.stringify([part.stream[0], part.stream[2]]), part]));
   const column = (field) =>
     versions.map((version) => names.map((name) => found.get(JSON.stringify([version, name]))?.[field]));
@@ -81,7 +82,7 @@ function horizonFigures(parts, target, whose, prefix) {
     const id = `${prefix}-${title.split(" ")[0].toLowerCase()}`;
     return (
       finite(lines.flat()).length > 1 &&
-      figure({ id, title, whose, legend: [...legend, ...keys] }, chart({ ...frame, ...spec }))
+      figure({ id, title, whose, note, legend: [...legend, ...keys] }, chart({ ...frame, ...spec }))
     );
   };
   const showsChance = prefix === "series" && !legend.length;

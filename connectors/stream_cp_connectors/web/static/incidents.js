@@ -33,11 +33,16 @@ function incidentLink(incident, key = incident.keys[0]) {
 function incidentItem(incident) {
   const { subject, shared, affected, keys, headline, stream } = incident;
   const title = shared ? subject : titleOf(subject, stream);
-  const link = (key) => h("a.chip", { key, href: incidentLink(incident, key), title: key }, key);
+  const link = (key) => h("a.chip", { key, href: incidentLink(incident, key), title: key, onclick: revealDetail }, key);
   return h(
     "li",
     { key: incident.number, "data-tone": incident.open ? incident.tone : "none" },
-    h("div.bar", {}, h("a.name", { href: incidentLink(incident), title }, title), stateOf(incident)),
+    h(
+      "div.bar",
+      {},
+      h("a.name", { href: incidentLink(incident), title, onclick: revealDetail }, title),
+      stateOf(incident),
+    ),
     h("p", {}, headline, shared && ` in ${counted(affected, "key")}`),
     h("p.note", {}, periodOf(incident)),
     h("p.note", {}, changesOf(incident)),

@@ -18,7 +18,7 @@ function seriesLink(key) {
 
 function seriesRow({ key, status, coverage, labels, impact, strip }, { statuses }, isChosen, isStop) {
   const [words, tone] = statuses[status];
-  const cell = (each) => h("i", { "data-tone": statuses[each][0] === "maybe low" ? "warn" : statuses[each][1] });
+  const cell = (each) => h("i", { "data-tone": statuses[each][1] });
   const excess = impact > 0 && tone !== "good" ? `, ${counted(impact, "miss", "misses")} too many` : "";
   return h(
     "a",
@@ -38,8 +38,11 @@ function seriesRow({ key, status, coverage, labels, impact, strip }, { statuses 
   );
 }
 
-function revealDetail() {
-  if (matchMedia("(max-width: 960px)").matches) document.getElementById("detail").scrollIntoView();
+/** Scroll to the series' card if it lies below the list, or if a pointer has left it above. */
+function revealDetail(click) {
+  const card = document.getElementById("detail");
+  const isAbove = click?.detail && card.getBoundingClientRect().top < 0;
+  if (isAbove || matchMedia("(max-width: 960px)").matches) card.scrollIntoView();
 }
 
 function listCard(view, chosen, openFirstFound) {
