@@ -107,3 +107,11 @@ def test_the_table_has_each_set_as_json(tmp_path, monkeypatch):
     assert as_text.isna().sum() == 1
     assert list(map(json.loads, as_text.dropna())) == list(map(list, as_lists.dropna()))
     assert as_lists.dropna().map(len).nunique() == 2
+
+
+def test_actuals_that_lost_their_keys_fail_though_they_only_revise_each_other(tmp_path, capsys):
+    rows = pd.DataFrame({"key": ["a", "b"] * 5, "target_time": 2e9 + np.arange(10) // 2 * 3600})
+    rows.assign(prediction=0).to_csv(tmp_path / "forecasts.csv", index=False)
+    rows.assign(key=None, label=range(10)).to_csv(tmp_path / "actuals.csv", index=False)
+    assert execute(["replay", f"{tmp_path}/forecasts.csv", f"--labels={tmp_path}/actuals.csv"]) == 1
+    assert "none of the 10 labels" in capsys.readouterr().err

@@ -18,7 +18,7 @@ def test_one_region_breaks_in_one_incident_and_its_intervals_widen_and_recover(c
     assert re.search("Incident: .* in 12 keys with region south", while_broken)
     growth = re.search(r"falls to.*is back at.* ([\d.]+) times as wide", while_broken, re.DOTALL)
     assert float(growth[1]) > 1.5
-    assert "The incident ends for south" in after
+    assert "The incident ends for region south" in after
     assert "narrow again" in after
     assert "incidents: 1." in after
 

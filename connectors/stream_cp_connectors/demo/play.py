@@ -46,7 +46,7 @@ def play(settings: Settings, seconds: float) -> None:
                 live.update(draw(story, url, console.size), refresh=True)
     console.print(
         f"\n {overall.coverage:.1%} of {overall.labels:,} intervals covered; "
-        f"incidents: {story.incidents}.\n Now try your own: stream-cp replay FILE"
+        f"incidents: {story.incidents.total}.\n Now try your own: stream-cp replay FILE"
     )
 
 

@@ -64,6 +64,7 @@ def _regions(story: Story, bars: int) -> Table:
     table = Table(box=None, padding=(0, 2, 0, 0), pad_edge=False, header_style="dim")
     for header in ("region", "stores today", "coverage", "width", "", ""):
         table.add_column(header, no_wrap=True, justify="right" if header == "coverage" else "left")
+    troubled = {incident.subject for incident in story.open}
     for region in REGIONS:
         recent = story.recent(region)
         table.add_row(
@@ -72,7 +73,7 @@ def _regions(story: Story, bars: int) -> Table:
             _coverage(story, region),
             _widths(story, region, bars),
             f"{recent.width:3.0f}" if recent.labels else "",
-            Text("incident" * (region in story.open_incidents), "bold red"),
+            Text("incident" * (f"region {region}" in troubled), "bold red"),
         )
     return table
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cp.drift.alarm import Alarm, IncidentEnd
 from stream_cp.engine import Results
 from stream_cp_connectors.demo.model import (
     BROKEN_REGION,
@@ -18,6 +17,7 @@ from stream_cp_connectors.demo.model import (
     STORY_DAYS,
     is_broken,
 )
+from stream_cp_connectors.triage.incidents import Incident, Incidents
 
 RECENT_DAYS = 5
 SHOWN_STORE = next(store for store in STORES if REGION_OF[store] == BROKEN_REGION)
@@ -62,8 +62,8 @@ class Story:
         self.days: dict[str, list[Tally]] = {region: [] for region in REGIONS}  # of this telling
         self.shown_outcomes: list[NDArray[np.void]] = []  # a day ahead, of `SHOWN_STORE`
         self.missed_today: set[str] = set()  # stores, by their forecast of the day before
-        self.open_incidents: dict[str, int] = {}  # the day of the first alarm, by place
-        self.incidents = 0
+        self.incidents = Incidents()
+        self.open: set[Incident] = set()
         self._usual_width = 0.0
         self._dipped = self._widened = False
 
@@ -71,11 +71,10 @@ class Story:
         """Add a day. Returns the new notes."""
         self.day = day
         self._count(batches[0])
-        lines = list(self._on_model())
         for results in batches:
-            lines += [line for alarm in results.alarms for line in self._on_alarm(alarm)]
-            lines += [line for end in results.ended for line in self._on_end(end)]
-        news = [Note(day, *line) for line in (*lines, *self._on_intervals())]
+            self.incidents.record(results)
+        lines = *self._on_model(), *self._on_incidents(), *self._on_intervals()
+        news = [Note(day, *line) for line in lines]
         self.notes.extend(news)
         return news
 
@@ -106,15 +105,14 @@ class Story:
         elif is_broken(self.day) < is_broken(self.day - 1):
             yield "bold", f"The {BROKEN_REGION}'s model is mended"
 
-    def _on_alarm(self, alarm: Alarm) -> Iterator[tuple[str, str]]:
-        if not alarm.improved and not alarm.is_joined and _place(alarm) not in self.open_incidents:
-            self.open_incidents[_place(alarm)] = self.day
-            self.incidents += 1
-            yield "bold red", f"Incident: {alarm.summary}"
-
-    def _on_end(self, end: IncidentEnd) -> Iterator[tuple[str, str]]:
-        if self.open_incidents.pop(_place(end), None) is not None:
-            yield "bold green", f"The incident ends for {_place(end)}"
+    def _on_incidents(self) -> Iterator[tuple[str, str]]:
+        for incident in self.incidents.ranked():
+            if incident.is_open and incident not in self.open:
+                self.open.add(incident)
+                yield "bold red", f"Incident: {incident.cause.summary}"
+            elif incident in self.open and not incident.is_open:
+                self.open.remove(incident)
+                yield "bold green", f"The incident ends for {incident.subject}"
 
     def _on_intervals(self) -> Iterator[tuple[str, str]]:
         if not self._usual_width:
@@ -131,10 +129,3 @@ class Story:
         elif self._widened and growth < _NARROWED:
             self._widened = False
             yield "green", f"Intervals narrow again, to {growth:.1f} times their old width"
-
-
-def _place(event: Alarm | IncidentEnd) -> str:
-    """The region, horizon or store whose incident it is."""
-    if event.scope == "key":
-        return event.key
-    return next(iter(event.segment.values())) if event.segment else "all stores"

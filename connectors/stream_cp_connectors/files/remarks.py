@@ -15,6 +15,7 @@ from stream_cp.fields import FIELDS
 from stream_cp.tables.batch import Batch, as_cells
 from stream_cp.tables.reader import numbers_of
 
+_UNUSED_LABELS = ("early_labels", "unmatched", "repeats", "revisions", "rejected")
 _MOST_REASONS = 50
 _FEWEST_LABELS = 20
 _PARTICULARS = re.compile(r"""(, not | is -?\d).*|'.*'|".*"|\d+""")
@@ -105,7 +106,7 @@ class LabelsFile:
 
     def unmatched(self, counters: Mapping[str, int]) -> str | None:
         """A sentence, if none of its labels found a prediction."""
-        lost = counters["early_labels"] + counters["unmatched"] + counters["repeats"]
+        lost = sum(counters[name] for name in _UNUSED_LABELS)
         if not 0 < self._read <= lost or counters["labels"] > counters["defaulted"]:
             return None
         examples = ", and ".join(f"{what} has {how}" for what, how in self._examples.items())

@@ -14,7 +14,7 @@ from stream_cp.evaluation.totals import ratio
 from stream_cp.tables.assumption import Assumption
 from stream_cp.tables.batch import Batch
 from stream_cp_connectors.files.remarks import BinaryLookalike, LabelsFile, Rejections, advice_on
-from stream_cp_connectors.triage.incidents import Incidents
+from stream_cp_connectors.triage.incidents import Incidents, scope_of, subject_of
 
 _MAX_MARKS = 2048
 _HOPELESS_EVENTS = 100_000
@@ -94,12 +94,9 @@ class Summary:
         if self.whole_history:
             return []
         told = [each for each in self.incidents.ranked() if each.is_open]
-        shared = [(each.first.pool, each.first.segment) for each in told if each.is_shared]
-        subjects = [
-            ", ".join(f"{what} {value}" for what, value in parts.items() if value) or "all keys"
-            for each in open_incidents(self.engine)
-            if each not in shared and (parts := {**(each.segment or {}), "pool": each.pool})
-        ]
+        shared = {scope_of(each.first) for each in told if each.is_shared}
+        scopes = map(scope_of, open_incidents(self.engine))
+        subjects = [subject_of(scope) for scope in scopes if scope not in shared]
         table, named = self.engine.keys(), {key for each in told for key in each.keys}
         keys = (table["names"][at].key for at in np.flatnonzero(table["live"] & table["incident"]))
         return list(dict.fromkeys([*subjects, *(key for key in keys if key not in named)]))
