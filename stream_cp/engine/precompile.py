@@ -5,6 +5,9 @@ from typing import Any
 from stream_cp.config import parse_config
 from stream_cp.config.calibrator import METHODS
 from stream_cp.engine.engine import Engine
+from stream_cp.engine.preview.changes import ChangeTracker
+from stream_cp.engine.preview.preview import Preview
+from stream_cp.engine.preview.replica import Replica, ReplicaSettings
 
 _FURTHER_PARTS: list[dict[str, Any]] = [
     {"guarantee": {"delta": 0.05}, "outliers": {"fdr": 0.1}},
@@ -26,3 +29,6 @@ def compile_all() -> None:
         engine = Engine(parse_config(settings))
         for form in engine.config.forms:
             engine.assembly.wire_form(form)
+    engine = Engine(parse_config({}))
+    Preview(engine)
+    Replica(ReplicaSettings.of(engine.config)).store(*ChangeTracker(engine).take(0))

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream_cp.errors import ConfigError
+from stream_cp_connectors.kafka.calibration import records as calibration
+from stream_cp_connectors.kafka.calibration.sender import CONFIG as CALIBRATION_CONFIG
 from stream_cp_connectors.kafka.clients.interface import Cluster
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
 from stream_cp_connectors.kafka.events import MessageDecoder
@@ -16,7 +18,7 @@ from stream_cp_connectors.kafka.ownership import fit, over_its_share
 from stream_cp_connectors.kafka.pairing import judge, sample
 from stream_cp_connectors.kafka.preflight import check_group
 from stream_cp_connectors.kafka.shard import Shard
-from stream_cp_connectors.kafka.topics import TopicMismatch, Topology, prepare
+from stream_cp_connectors.kafka.topics import TopicMismatch, Topology, create, prepare
 from stream_cp_connectors.settings import Settings
 from stream_cp_connectors.settings.kafka import OUTPUTS, KafkaSettings
 
@@ -34,6 +36,8 @@ def findings(cluster: Cluster, settings: Settings) -> Iterator[Finding]:
     topology = prepare(cluster, settings, dry_run=True)
     for name in kafka.user_topics + kafka.own_topics:
         yield _check_topic(cluster, topology, name)
+    if kafka.followers:
+        yield from _check_calibration(cluster, topology)
     with closing(cluster.reader()) as reader:
         reader.poll(1, 0.3)  # librdkafka reports a forbidden group only here
         reader.checkpoints(topology.sources(0))
@@ -111,6 +115,18 @@ def _check_topic(cluster: Cluster, topology: Topology, name: str) -> Finding:
     if topic.allowed and (missing := needed - topic.allowed):  # some brokers do not tell
         raise KafkaRefusal(f"no permission on the topic {name} to {', '.join(sorted(missing))}")
     return Finding("ok", f"{name} has {size}")
+
+
+def _check_calibration(cluster: Cluster, topology: Topology) -> Iterator[Finding]:
+    """Only followers need this topic, so what is wrong with it is a warning."""
+    name = topology.kafka.topic(calibration.TOPIC)
+    try:
+        if (topic := cluster.topic(name)) is None:
+            create(cluster, name, topology.shards, dict(CALIBRATION_CONFIG), dry_run=True)
+        elif topic.allowed and (missing := {"WRITE", "DELETE"} - topic.allowed):
+            raise KafkaRefusal(f"no permission on the topic {name} to {min(missing)}")
+    except KafkaFailure as failure:
+        yield Finding("warning", f"{failure}. Only followers need it: see kafka.followers")
 
 
 def _operations(kafka: KafkaSettings, name: str) -> set[str]:

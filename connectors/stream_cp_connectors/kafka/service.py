@@ -9,6 +9,7 @@ from threading import Event, Thread
 from typing import TypeVar
 
 from stream_cp.engine import Engine
+from stream_cp.engine.preview.changes import ChangeTracker
 from stream_cp_connectors.kafka import logs
 from stream_cp_connectors.kafka.backlog import watching_backlog
 from stream_cp_connectors.kafka.clients import connect
@@ -102,6 +103,8 @@ def _compile(settings: Settings) -> None:
     engine = Engine(settings.engine)
     results = engine.process({"prediction": [0.0], "label": [0.0]})
     Metrics(settings.metrics, settings.engine).record(results)
+    if settings.kafka.followers:
+        ChangeTracker(engine)
     engine.reset(DEFAULT_KEY)
 
 

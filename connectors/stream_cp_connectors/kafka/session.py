@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from stream_cp.drift.alarm import Alarm
 from stream_cp.engine import Results
 from stream_cp_connectors.kafka import logs, repartition
+from stream_cp_connectors.kafka.calibration.publisher import Publisher
 from stream_cp_connectors.kafka.clients.interface import (
     REQUEST_SECONDS,
     Assignment,
@@ -76,6 +77,7 @@ class Session:
         self._intake = Intake(cluster, reader, topology, context.decoder)
         self._outbox = Outbox(cluster, transactions, topology, self._metrics)
         self._watchdog = Watchdog(cluster, topology, context.decoder, self._metrics)
+        self._publisher = Publisher(topology) if topology.kafka.followers else None
         self._assignment: Assignment | None = None
         self._batch = 2000
         self._polled_at = self._assigned_at = time.monotonic()
@@ -87,6 +89,8 @@ class Session:
         finally:
             self._outbox.abandon_snapshots()
             self._owned.release()
+            if self._publisher:
+                self._publisher.close()
 
     def _work(self) -> None:
         while not (self._context.stopping.is_set() or self._watchdog.topics_changed()):
@@ -116,6 +120,8 @@ class Session:
         self._intake.close()
         self._outbox.abandon_snapshots()
         self._owned.release()
+        if self._publisher:
+            self._publisher.forget()
         self._metrics.lag = {}
         if assignment:
             lead, shards = self._topology.lead, self._topology.shards
@@ -140,6 +146,9 @@ class Session:
             self._report(shard, results)
         self._metrics.deletes.inc(self._intake.take_deletes())
         self._metrics.lag = self._intake.lag()
+        if self._publisher:
+            is_busy = 2 * sum(len(each.offsets) for each in polled.values()) >= self._batch_limit
+            self._publisher.publish(self._owned.shards.values(), is_busy)
         self._watchdog.check_pairing(self._owned.shards.values())
         for shard in self._owned.shards.values():
             if shard.wants_snapshot and not self._outbox.snapshots:  # one at a time bounds memory

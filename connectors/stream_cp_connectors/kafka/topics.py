@@ -97,7 +97,7 @@ def prepare(cluster: Cluster, settings: Settings, *, dry_run: bool = False) -> T
         _check_config(kafka, name, config)
     missing = [name for name in kafka.own_topics if name not in existing]
     for name in missing:
-        _create(cluster, name, topology.counts[name], _topic_config(settings, name), dry_run)
+        create(cluster, name, topology.counts[name], _topic_config(settings, name), dry_run)
     if not dry_run:
         for name in configs:
             if existing[name] < topology.counts[name]:
@@ -115,7 +115,7 @@ def batch_limit(config: Mapping[str, str]) -> int:
     return int(config.get("max.message.bytes") or 2**20)
 
 
-def _create(
+def create(
     cluster: Cluster, name: str, partitions: int, config: dict[str, str], dry_run: bool
 ) -> None:
     """Managed clusters keep some settings to themselves, and the sizes are only preferences."""

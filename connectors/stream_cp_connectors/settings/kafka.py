@@ -80,6 +80,7 @@ class KafkaSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     repartition: bool = False
     change_stream: bool | None = None
+    followers: bool = True
     history_file: str | None = None
     forget_unknown_intervals: bool = False
     commit_interval_ms: Annotated[int, Meta(ge=1, le=1000)] = 100
