@@ -5,6 +5,7 @@
    segment's steps are sorted by series. Each series' own stay in order.
 3. The stages run a segment's steps. A step changes only its own series, and only reads its pool.
    So for a large segment `advance` returns, and Python shares the steps among threads.
+   One of those first plans the next stretch.
 4. The notes that those steps left are folded into the pools, in the order of the events.
 5. Before an event is planned or a step is run, there must be room for all that it may add. If not,
    `advance` returns, Python makes room, and the next call goes on from the same place.
@@ -18,8 +19,9 @@ from stream_cp.engine.pools.fold import fold
 from stream_cp.engine.pools.schedule import schedule
 from stream_cp.engine.pools.sorting import sort_by_series, worth_sorting
 from stream_cp.native.jit import kernel
-from stream_cp.native.pointers import ask_hook_for_int, record_at
+from stream_cp.native.pointers import ask_hook_for_int, move_bytes, record_at
 from stream_cp.native.records import Record
+from stream_cp.native.tables import row_address
 
 NEEDS_ROOM = -1
 
@@ -40,7 +42,7 @@ def advance(batch: Record) -> int:
     while True:
         if not (core.running or _prepare(core, batch)) or not _run(core, batch):
             return NEEDS_ROOM
-        if batch.planned == batch.size:
+        if batch.planned == batch.size and not batch.expiring:
             batch.under_way = False
             return batch.outcomes.size + 2 * (batch.alarms.size + batch.rejected + batch.indirect)
 
@@ -66,9 +68,19 @@ def _run(core: Record, batch: Record) -> bool:
             return False
         sharing.start, segment.is_open = sharing.end, False
         segment.order.size = segment.groups.size = segment.group_ends.size = 0
-    core.steps.size = sharing.start = sharing.end = 0
+        if 2 * sharing.end >= core.steps.size:
+            _drop_steps_run(core)
     core.running = False
     return True
+
+
+@kernel
+def _drop_steps_run(core: Record) -> None:
+    steps, sharing = core.steps, core.sharing
+    steps.size -= sharing.end
+    if steps.size:
+        move_bytes(steps.address, row_address(steps, sharing.end), steps.size * steps.stride)
+    sharing.start = sharing.end = 0
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The Python side of a record that kernels work on: it owns and grows its tables."""
 
 import contextlib
+import ctypes
 import functools
 import mmap
 import struct
@@ -18,7 +19,8 @@ MOST_ROWS = 2**31 - 1  # kernels keep row numbers in 32 bits
 DOUBLING_BYTES = 2**30  # a larger table grows by a quarter; spare rows take no memory until used
 HUGE_PAGE = 2**21  # a table beyond one is mapped, so that Linux can grow it with no copy
 _HEADER = struct.Struct("5q")  # a TABLE
-_SIZE, _WANTED = 2, 4  # places in it
+_SIZE, _WANTED = 2, 4  # words in it
+_DATA_OFFSET = object.__basicsize__  # numpy's C interface fixes where an array has its address
 
 Place = tuple[np.dtype[Any], int]  # a field's type and offset
 
@@ -39,14 +41,19 @@ def _map_out(layout: Layout) -> tuple[dict[str, Place], dict[str, int]]:
     return places, {path: offset for path, (dtype, offset) in places.items() if dtype == TABLE}
 
 
+def _address(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, which takes five times as long."""
+    return ctypes.c_size_t.from_address(id(array) + _DATA_OFFSET).value
+
+
 class Store:
     """One record and the arrays behind its tables. Fields are named by dotted paths."""
 
     def __init__(self, layout: Layout, values: Mapping[str, Any] | None = None) -> None:
         self.layout = layout
-        self._record = np.zeros(layout.itemsize, np.uint8)
-        self._bytes = self._record.data
-        self.address = self._record.ctypes.data
+        self._record = np.zeros(layout.itemsize // 8 + 1, np.int64)
+        self._words = self._record.data
+        self.address = _address(self._record)
         self._places, self._offsets = _map_out(layout)
         self._fields: dict[str, NDArray[Any]] = {}
         self._tables: dict[str, NDArray[Any]] = {}
@@ -57,7 +64,7 @@ class Store:
         """A number, or a view of a table's rows that lasts until the table grows."""
         if (table := self._tables.get(path)) is None:
             return self._field(path)[()]
-        return table[: self._header(path)[_SIZE]] if len(table) else table
+        return table[: self._size(path)] if len(table) else table
 
     def __setitem__(self, path: str, value: Any) -> None:
         """Set a number; or make an array the rows of a table, without copying it."""
@@ -82,12 +89,12 @@ class Store:
         if self._mappings:
             self._mappings.pop(path, None)
         capacity, offset = len(array), self._offsets[path]
-        address = array.ctypes.data if capacity else self.address  # asking takes most of the time
-        _HEADER.pack_into(self._bytes, offset, address, array.strides[0], size, capacity, 0)
+        address = _address(array) if capacity else self.address
+        _HEADER.pack_into(self._words, offset, address, array.strides[0], size, capacity, 0)
 
     def lend(self, path: str, other: "Store") -> None:
         """Put a table's array, spare rows and all, behind another store's table as well."""
-        other.attach(path, self._tables[path], self._header(path)[_SIZE])
+        other.attach(path, self._tables[path], self._size(path))
 
     def address_of(self, path: str) -> int:
         """Where the record that starts with this field lies."""
@@ -102,12 +109,13 @@ class Store:
         """Set how many rows of a table are in use."""
         if size > len(self._tables[path]):
             self._enlarge(path, size)
-        self._field(path)["size"] = size
+        self._words[self._offsets[path] // 8 + _SIZE] = size
 
     def grow(self) -> None:
         """Enlarge each table that a kernel has found too small."""
-        for path in list(self._tables):
-            if wanted := self._header(path)[_WANTED]:
+        words = self._words
+        for path, offset in self._offsets.items():
+            if (wanted := words[offset // 8 + _WANTED]) and path in self._tables:
                 self._enlarge(path, wanted)
 
     def detach(self) -> None:
@@ -123,7 +131,7 @@ class Store:
         """Take over the fields under `prefix` from a store of the same layout."""
         for path in filter(lambda path: path.startswith(prefix), self._places):
             if path in self._offsets:
-                self.attach(path, other._tables.pop(path), other._header(path)[_SIZE])
+                self.attach(path, other._tables.pop(path), other._size(path))
                 if mapping := other._mappings.pop(path, None):
                     self._mappings[path] = mapping
             else:
@@ -134,8 +142,8 @@ class Store:
         paths = [path for path in self._places if path.startswith(prefix)]
         return {path.removeprefix(prefix): np.asarray(self[path]) for path in paths}
 
-    def _header(self, path: str) -> tuple[int, ...]:
-        return _HEADER.unpack_from(self._bytes, self._offsets[path])
+    def _size(self, path: str) -> int:
+        return self._words[self._offsets[path] // 8 + _SIZE]
 
     def _field(self, path: str) -> NDArray[Any]:
         if path not in self._fields:
@@ -153,7 +161,8 @@ class Store:
         if not self._remap(path, length):
             mapping = _map(length) if length > HUGE_PAGE and sys.platform == "linux" else None
             larger = _rows_in(mapping, dtype) if mapping else np.zeros(capacity, dtype)
-            larger[:size].view(np.uint8)[:] = self[path].view(np.uint8)  # fields copy far slower
+            if size:  # as bytes, since fields copy far slower
+                larger[:size].view(np.uint8)[:] = self[path].view(np.uint8)
             self.attach(path, larger, size)
             if mapping:
                 self._mappings[path] = mapping

@@ -49,7 +49,7 @@ def test_of_two_keys_the_busier_ones_leap_destroys_nothing(horizons):
     assert (counts["pending"], counts["expired"], counts["expired_keys"]) == (10, 0, 0)
 
 
-@pytest.mark.parametrize(("offset", "drift"), [(3 * HOUR, 0)])
+@pytest.mark.parametrize(("offset", "drift"), [(3 * HOUR, 0), (0, HOUR)])
 def test_a_wrong_clock_is_never_believed_while_another_key_keeps_its_time(offset, drift):
     monitor, minutes = window_monitor(join={"wait": "2h"}), range(0, 600, 2)
     traffic(monitor, ["busy", "quiet"], NOW, rounds=10)

@@ -64,6 +64,25 @@ def test_threads_change_no_result(method, delay, turns):
     assert_same(Monitor.restore(many.snapshot()).process(**events(0)), one.process(**events(0)))
 
 
+def test_planning_ahead_changes_no_result_of_forecasts_that_are_held_and_expire(turns):
+    """All nights are one batch, with each label in its forecast's row or missing."""
+    day, series, horizon = (each.ravel() for each in np.indices((20, 2000, 4)))
+    labels = np.random.default_rng(0).normal(size=(30, 2000))[day + horizon, series]
+    columns = {
+        "labels": np.ma.array(labels, mask=(day + horizon + series) % 7 == 0),
+        "keys": series,
+        "timestamps": 86_400.0 * day,
+        "target_times": 86_400.0 * (day + horizon + 1),
+    }
+    settings = {"join": {"wait": "3d"}, "limits": {"settled_ids": 3000}}
+    one, many = (monitor_with(count, **settings) for count in (1, 3))
+    assert_same(many.process(0 * labels, **columns), one.process(0 * labels, **columns))
+    assert_same(many.flush(), one.flush())
+    assert turns
+    assert many.counters() == one.counters()
+    assert one.counters()["expired"] > 0
+
+
 def test_what_threads_free_is_used_again():
     monitor = monitor_with(4, calibrator={"method": "window", "window": 20})
     columns, sizes = events(3), []
@@ -73,7 +92,7 @@ def test_what_threads_free_is_used_again():
             [len(monitor.engine.core[f"state.{t}"]) for t in ("heap.words", "pending.rows")]
         )
     assert sizes[-1][0] < 1.1 * sizes[1][0]
-    assert sizes[-1][1] < sizes[1][1] + 3 * 3 * KEYS  # each turn leaves its last rounds waiting
+    assert sizes[-1][1] < KEYS * ROUNDS  # as many as one turn has predictions
 
 
 def test_a_small_call_starts_no_thread_and_a_large_one_leaves_none(turns):

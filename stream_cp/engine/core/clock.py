@@ -96,8 +96,11 @@ def follows(clock: Record, timestamp: float, leap: float) -> bool:
 @kernel
 def dispute(clock: Record, timestamp: float, leap: float) -> None:
     """Take in the time of a slot that does not follow the leap."""
-    if clock.sole_key and abs(timestamp - (clock.now - clock.doubt)) <= leap:
+    ahead = timestamp - (clock.now - clock.doubt)
+    if clock.sole_key and abs(ahead) <= leap:
         clock.disputed, clock.leaps = clock.now - clock.landing, 0
+        if clock.doubt > 0:  # the believed time goes on with this slot's
+            clock.doubt -= max(ahead, 0.0)
 
 
 @kernel

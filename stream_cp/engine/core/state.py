@@ -71,6 +71,7 @@ MEMBER = record(
     poll=np.int32,  # the latest leap of the clock that it has followed
     live=np.bool_,
     measured=np.bool_,  # whether it has had no event since `bytes` was taken
+    is_lean=np.bool_,  # as it was then
     form=np.int8,  # of its predictions; ANY_FORM after a reset
     membership=MEMBERSHIP,
 )

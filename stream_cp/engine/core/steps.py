@@ -6,12 +6,13 @@ from stream_cp.engine.core.batch import OUTCOME
 from stream_cp.engine.core.layout import RELEASED, REVISE, STEP
 from stream_cp.engine.core.state import MEMBER, TICKET
 from stream_cp.native.jit import kernel
+from stream_cp.native.pointers import address_of, prefetch
 from stream_cp.native.records import Record
 from stream_cp.native.tables import append, cell, has_room, row, row_address
 
 FEW_SLOTS = 16  # their state fits in the processor's cache
 STEPS_PER_THREAD = 2048  # fewer do not repay starting one
-OUTCOME_SIZE = OUTCOME.itemsize
+MEMBER_SIZE, OUTCOME_SIZE = MEMBER.itemsize, OUTCOME.itemsize
 
 
 @kernel
@@ -41,6 +42,15 @@ def step_in_order(core: Record, place: int) -> Record:
 
 
 @kernel
+def load_member(core: Record, index: int) -> None:
+    """Start loading the member of a planned step, if there is one with that number."""
+    if core.state.live > FEW_SLOTS and index < core.steps.size:
+        member = address_of(member_at(core.state, row(core.steps, index, STEP).slot))
+        for offset in (0, 64, 128, MEMBER_SIZE - 1):
+            prefetch(member + offset)
+
+
+@kernel
 def shown_bands(batch: Record, step: Record) -> int:
     """Where a step that shows a ticket again writes its bands."""
     if step.actions & REVISE:
@@ -66,9 +76,11 @@ def time_of(batch: Record, step: Record) -> float:
 
 
 @kernel
-def steps_wanted(state: Record, batch: Record) -> int:
-    """How many steps to plan before running them: enough to give each slot a good run.
+def has_enough_steps(core: Record, batch: Record) -> bool:
+    """Whether the planned steps that are yet to be scheduled would give each slot a good run.
 
     A batch with about one event for each slot has no runs, and its stretches should fit the cache.
     """
-    return min(max(64 * state.live, 1024), 1 << 19 if batch.size > 2 * state.live else 1 << 15)
+    live = core.state.live
+    wanted = min(max(64 * live, 1024), 1 << 19 if batch.size > 2 * live else 1 << 15)
+    return core.steps.size - core.sharing.end >= wanted

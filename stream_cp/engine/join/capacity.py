@@ -49,7 +49,7 @@ def bring_to_life(core: Record, member: Record) -> None:
     state = core.state
     state.live += 1
     member.live, member.measured, member.predictions, member.poll = True, True, 0, 0
-    member.bytes = bare_slot_bytes(state)
+    member.bytes, member.is_lean = bare_slot_bytes(state), False
     state.key_bytes += member.bytes
     if not member.pending and not member.retired:
         member.latest_target = 0

@@ -11,9 +11,10 @@ from stream_cp.config.score import CLASSES, POINT
 from stream_cp.engine.core.hook_arguments import form_at
 from stream_cp.engine.core.layout import CORE
 from stream_cp.engine.core.ledger import ENTRY
-from stream_cp.engine.core.state import EARLY_LABEL, MEMBER, SETTLED, TEXT
+from stream_cp.engine.core.state import EARLY_LABEL, MEMBER, SETTLED, SLOT, TEXT
 from stream_cp.engine.core.steps import member_at
 from stream_cp.engine.stages.held_outputs import MANY_CLASSES
+from stream_cp.engine.stages.id_history import is_lean
 from stream_cp.engine.stages.packed_outputs import packed_words
 from stream_cp.engine.stages.slot_size import heap_bytes
 from stream_cp.native.jit import kernel
@@ -31,6 +32,7 @@ EARLY_BYTES, SETTLED_BYTES, TEXT_BYTES, INDEX_BYTES = (
 )
 # What an event is assumed to add to a key: the first since it was measured, and any other.
 FIRST_GROWTH, GROWTH = 32 * 1024, 64
+LEAN_GROWTH = 1024  # for each event of a lean slot, which grows only if it stops being one
 UNMEASURED_SHARE = 32  # one part in this many of the memory is kept free for that
 
 
@@ -87,7 +89,8 @@ def spare_bytes(core: Record) -> int:
 @kernel
 def may_grow(state: Record, member: Record) -> None:
     """Note an event of a slot."""
-    state.unmeasured_bytes += FIRST_GROWTH if member.measured and member.live else GROWTH
+    growth = FIRST_GROWTH if member.measured and member.live else GROWTH
+    state.unmeasured_bytes += LEAN_GROWTH if member.is_lean else growth
     member.measured = False
 
 
@@ -109,6 +112,7 @@ def measure_keys(core: Record) -> None:
         if member.live and not member.measured:
             state.key_bytes -= member.bytes
             member.bytes, member.measured = bare_slot_bytes(state) + heap_bytes(core, slot), True
+            member.is_lean = is_lean(row(state.slots, slot, SLOT).predictions)
             state.key_bytes += member.bytes
     state.unmeasured_bytes = 0
 

@@ -5,7 +5,7 @@ import numpy as np
 from stream_cp.engine.core import rejections
 from stream_cp.engine.core.batch import HAS_LABEL, HAS_PREDICTION, LIVE
 from stream_cp.engine.core.layout import CORE
-from stream_cp.engine.core.steps import has_step_room, steps_wanted
+from stream_cp.engine.core.steps import has_enough_steps, has_step_room
 from stream_cp.engine.join.admission import (
     default_label,
     find_flaw,
@@ -46,7 +46,7 @@ def _plan(core: Record, batch: Record, timed: Timed) -> bool:
         if batch.expiring and not expire(core, batch, timed):
             return False
         batch.expiring = False
-        if batch.planned == batch.size or core.steps.size >= steps_wanted(core.state, batch):
+        if batch.planned == batch.size or has_enough_steps(core, batch):
             return True
         verdict = _take(core, batch, batch.planned, timed)
         if verdict < 0:

@@ -9,9 +9,9 @@ from stream_cp.engine.core.ledger import A_TIME, Subject, add, can_add, entry_at
 from stream_cp.engine.core.state import SETTLED
 from stream_cp.engine.core.steps import (
     add_step,
+    has_enough_steps,
     has_step_room,
     member_at,
-    steps_wanted,
     ticket_at,
 )
 from stream_cp.engine.join.admission import is_of_classes
@@ -261,7 +261,7 @@ def _release_until(core: Record, batch: Record, at: int, slot: int, time: float)
         ticket = ticket_at(state, index)
         if not index or not ticket.label_time <= time:
             break
-        if core.steps.size >= steps_wanted(state, batch):
+        if has_enough_steps(core, batch):
             return PAUSE
         if not can_settle(core, batch, 1, True):
             return NO_ROOM

@@ -7,7 +7,7 @@ from stream_cp.engine.core.hook_arguments import ALARM_SIZE
 from stream_cp.engine.core.ids import NOT_A_NUMBER, step_id_text
 from stream_cp.engine.core.layout import STEP
 from stream_cp.engine.core.shared_state import NOTE
-from stream_cp.engine.core.steps import member_at, time_of
+from stream_cp.engine.core.steps import load_member, member_at, time_of
 from stream_cp.engine.pools.calls import call_part, part_at, pool_call, show_step
 from stream_cp.engine.pools.membership import MOST_HORIZONS, NAME_SIZE, horizon_at, pool_at
 from stream_cp.native.jit import kernel
@@ -38,6 +38,8 @@ def fold(core: Record, batch: Record) -> bool:
     while sharing.notes_done < sharing.notes.size:
         if not _has_room(core, batch, ROUND_CALLS):
             return False
+        coming = min(sharing.notes_done + 6, sharing.notes.size - 1)
+        load_member(core, row(sharing.notes, coming, NOTE).step)
         note = row(sharing.notes, sharing.notes_done, NOTE)
         step = row(core.steps, note.step, STEP)
         roster.series, roster.slots = note.series, note.slots

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_cp.engine.core.layout import FORGET, ISSUE, LEARN, STEP
 from stream_cp.engine.core.shared_state import NO_NOTE, NOTE, UNSHARED
-from stream_cp.engine.core.steps import member_at
+from stream_cp.engine.core.steps import load_member, member_at
 from stream_cp.engine.pools.fold import close_round, has_room_to_publish, publish, show_counts
 from stream_cp.engine.pools.membership import (
     can_enrol,
@@ -37,6 +37,7 @@ def schedule(core: Record, batch: Record) -> bool:
     sharing = core.sharing
     while sharing.end < core.steps.size:
         step = row(core.steps, sharing.end, STEP)
+        load_member(core, sharing.end + 12)
         step.note = UNSHARED
         verdict = _place(core, batch, step, sharing.end == sharing.start)
         if verdict == SCHEDULED:

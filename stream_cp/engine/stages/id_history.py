@@ -19,6 +19,7 @@ from stream_cp.native.pointers import address_of, array_at, move_bytes, numbers_
 from stream_cp.native.records import Record
 
 _PLACES = ID_LEVELS * ID_WIDTH
+_FEW = 2  # events, which are each on a level of their own
 _UNKEPT = 2**63 - 1  # no id is this large
 _FIRST_TIMED = 24  # no change can be found this early, so young keys keep no times
 
@@ -36,6 +37,12 @@ def place_in(history: Record, number: int) -> int:
     return _place(number) if history.ids.length == _PLACES else _place(number) // ID_WIDTH
 
 
+@kernel
+def is_lean(history: Record) -> bool:
+    """Whether the slot was lean at its latest event."""
+    return history.count > _FEW and history.ids.length == ID_LEVELS
+
+
 @macro
 def ids_of(heap: Record, history: Record) -> Any:
     """A number is kept as it is, and text as minus its block."""
@@ -43,9 +50,9 @@ def ids_of(heap: Record, history: Record) -> Any:
 
 
 @kernel
-def remember(heap: Record, history: Record, batch: Record, step: Record, is_lean: bool) -> None:
+def remember(heap: Record, history: Record, batch: Record, step: Record, lean: bool) -> None:
     """Keep the id of the event that was counted last."""
-    length = ID_LEVELS if is_lean or history.count <= 2 else _PLACES
+    length = ID_LEVELS if lean or history.count <= _FEW else _PLACES
     if history.ids.length != length:
         _rearrange(heap, history, length)
     ids, place = ids_of(heap, history), place_in(history, history.count)

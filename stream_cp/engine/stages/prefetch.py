@@ -31,14 +31,14 @@ STEP_SIZE, MEMBER_SIZE = STEP.itemsize, MEMBER.itemsize
 def look_ahead(core: Record, batch: Record) -> None:
     """It looks no further than this thread's steps, since another's trees may be changing."""
     now, left = core.segment.next, core.segment.stop - core.segment.next
-    if left > 10:
-        _load(address_of(step_in_order(core, now + 10)), STEP_SIZE)
-    if left > 4:
-        _load_rows(core, batch, step_in_order(core, now + 4))
+    if left > 12:
+        _load(address_of(step_in_order(core, now + 12)), STEP_SIZE)
+    if left > 6:
+        _load_rows(core, batch, step_in_order(core, now + 6), step_in_order(core, now + 5).slot)
     before = step_in_order(core, now).slot
-    for distance in range(1, min(5, left)):
+    for distance in range(1, min(4, left)):
         step = step_in_order(core, now + distance)
-        if step.slot != before:
+        if step.slot != before and step.actions & (ISSUE | LEARN):
             _load_state(core, step, distance)
         before = step.slot
 
@@ -47,12 +47,6 @@ def look_ahead(core: Record, batch: Record) -> None:
 def _load_state(core: Record, step: Record, distance: int) -> None:
     state = core.state
     slot, member = row(state.slots, step.slot, SLOT), member_at(state, step.slot)
-    if not step.actions & (ISSUE | LEARN):
-        return
-    if distance == 4:
-        _load(address_of(slot), state.slots.stride)
-        _load(address_of(member), MEMBER_SIZE)
-        return
     if distance == 3:
         _load_blocks(core, slot)
         _load_ids(state.heap, slot.labels if step.actions & LEARN else slot.predictions)
@@ -71,7 +65,10 @@ def _load(address: int, size: int) -> None:
 
 
 @kernel
-def _load_rows(core: Record, batch: Record, step: Record) -> None:
+def _load_rows(core: Record, batch: Record, step: Record, slot_before: int) -> None:
+    if step.slot != slot_before and step.actions & (ISSUE | LEARN):
+        _load(row_address(core.state.slots, step.slot), core.state.slots.stride)
+        _load(row_address(core.state.members, step.slot), MEMBER_SIZE)
     if step.actions & ISSUE:
         prefetch(row_address(batch.bands, step.row))
     if step.actions & LEARN:

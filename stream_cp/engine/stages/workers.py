@@ -5,7 +5,9 @@
 2. What any step may write is a worker's own: the event, the tails, a spare ticket, the counters,
    some rows for alarms, and lists of the blocks and tickets that it has freed.
 3. Workers take the sorted steps a few groups at a time, so no two ever have one series.
-4. When all have stopped, what was their own is merged into the core. One that stopped for room
+4. Meanwhile one thread may plan the next steps, on the core itself. The join changes nothing that
+   a planned step needs, or results would depend on where a stretch ends.
+5. When all have stopped, what was their own is merged into the core. One that stopped for room
    keeps its place, and goes on in the next turn.
 
 Only the numbers of rows and blocks depend on which worker ran what, and no result depends on those.
@@ -55,9 +57,10 @@ def begin_turn(address: int) -> bool:
     team = record_at(address, TEAM)
     batch, count = record_at(team.batch, BATCH), team.workers.size
     core = record_at(batch.core, CORE)
+    tickets = core.state.pending.rows
     if not (
         has_room(core.state.heap.words, 2 * count * core.rules.heap_words)
-        & has_room(core.state.pending.rows, 2 * count + 1)
+        & has_room(tickets, 2 * count)
         & has_room(batch.alarms, count * ALARM_ROWS)
     ):
         return False
@@ -65,11 +68,12 @@ def begin_turn(address: int) -> bool:
         worker = row(team.workers, number, WORKER)
         _copy_core(core, worker)
         worker.core.rules.heap_words *= count  # all may allocate at once
-        worker.core.segment.spare_ticket = core.state.pending.rows.size + 2 * number + 1
+        worker.core.segment.spare_ticket = tickets.capacity - 2 * number - 1
         move_bytes(address_of(worker.batch), address_of(batch), _BATCH_SIZE)
         worker.batch.core = address_of(worker.core)
         worker.first_alarm = worker.batch.alarms.size = batch.alarms.size + number * ALARM_ROWS
         worker.batch.alarms.capacity = worker.first_alarm + ALARM_ROWS
+    tickets.capacity -= 2 * count  # the last rows are the spare tickets
     return True
 
 
@@ -88,8 +92,10 @@ def _copy_core(core: Record, worker: Record) -> None:
 
 
 def work(address: int, number: int) -> None:
-    """Run steps until none is left to take, or a table must grow."""
+    """Run steps until none is left to take, or a table must grow. The first worker plans ahead."""
     team = record_at(address, TEAM)
+    if not number:
+        _plan_ahead(record_at(team.batch, BATCH))
     worker = row(team.workers, number, WORKER)
     core, pending, segment = worker.core, worker.core.state.pending, worker.core.segment
     ends = segment.group_ends
@@ -107,12 +113,21 @@ def work(address: int, number: int) -> None:
         segment.stop = cell(ends, min(first + groups, ends.size) - 1, np.int32)
 
 
+@kernel
+def _plan_ahead(batch: Record) -> None:
+    """If it stops for room, it does so again in the loop, which sees to that."""
+    core = record_at(batch.core, CORE)
+    if batch.planned < batch.size and not core.saving:
+        ask_hook_for_int(core.timed_plan or core.plan, batch)
+
+
 def end_turn(address: int) -> bool:
     """Merge what the workers have done into the core. True if all steps have now run."""
     team, is_done = record_at(address, TEAM), True
     batch = record_at(team.batch, BATCH)
     core = record_at(batch.core, CORE)
     state = core.state
+    state.pending.rows.capacity += 2 * team.workers.size
     for number in range(team.workers.size):
         worker = row(team.workers, number, WORKER)
         own = worker.core
