@@ -137,7 +137,11 @@ class Config(Section, frozen=True, dict=True):
         forms = [each for each in self.score.forms().items() if features.isdisjoint(each[1].lists)]
         if self.guarantee.per_class:
             return {number: form for number, form in forms if form.gives == CLASSES}
-        return {number: form for number, form in forms if number == POINT or not self._lopsided}
+        return (
+            {number: form for number, form in forms if number == POINT}
+            if self._lopsided
+            else dict(forms)
+        )
 
     @cached_property
     def output_fields(self) -> tuple[str, ...]:

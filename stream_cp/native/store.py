@@ -70,6 +70,12 @@ class Store:
         """Set a number; or make an array the rows of a table, without copying it."""
         self.update({path: value})
 
+    def copy(self) -> "Store":
+        """A store with the same numbers, whose tables have the very same arrays behind them."""
+        other = Store(self.layout)
+        other._record[:], other._tables = self._record, self._tables.copy()
+        return other
+
     def update(self, values: Mapping[str, Any], prefix: str = "") -> None:
         for name, value in values.items():
             if (path := prefix + name) in self._offsets:

@@ -99,15 +99,6 @@ def _fill(entry: np.void, values: Mapping[str, int]) -> None:
         entry[name] = value
 
 
-def _ledger(row: Layout) -> dict[str, Any]:
-    return {"rows": np.zeros(1, row), "buckets": np.zeros(16, np.int32)}
-
-
-def _with_own_tails(calibration: dict[str, Any]) -> dict[str, Any]:
-    """Steps write to them, and two engines may run at once."""
-    return calibration | {"tails": calibration["tails"].copy()}
-
-
 def _most_block_bytes(layout: np.dtype[Any]) -> int:
     """What the blocks of a ticket take. Each holds one record."""
     if (holds := tag_of(layout, "holds")) is not None:
@@ -204,27 +195,40 @@ class Assembly:
 
     def new_core(self, partitions: int) -> Store:
         """The record that the kernels work on, with no events seen."""
+        core = self._blank_core.copy()
+        core["rules.terms.per_second"] = 1 / (partitions * self.config.drift.false_alarm_seconds)
+        for path, layout in self._ledgers.items():
+            core.attach(f"{path}.rows", np.zeros(3, layout), 1)  # room for a first key
+            core.attach(f"{path}.buckets", np.zeros(16, np.int32), 16)
+        for path in ("point_calibration.tails", "other_calibration.tails"):  # steps write to them
+            core[path] = core[path].copy()
+        core.attach("steps", np.zeros(16, STEP), 0)
+        core.attach("sharing.notes", np.zeros(1, self.shared_rows["note"]), 0)  # hooks get one
+        return core
+
+    @functools.cached_property
+    def _blank_core(self) -> Store:
+        """All that new cores have in common. Its tables are empty, or never change."""
         values = {
             "state": self._fresh_state(),
-            "indexes": {
-                "schedule": np.zeros(0, APPOINTMENT),
-                "queues": _ledger(ENTRY),
-                "aliases": _ledger(ENTRY),
-                "matches": np.zeros(0, np.int32),
-            },
-            "rules": self._rules(partitions),
+            "indexes": {"schedule": np.zeros(0, APPOINTMENT), "matches": np.zeros(0, np.int32)},
+            "rules": self._rules(),
             "wiring": self._wiring,
-            "point_calibration": _with_own_tails(self._calibrations[0]),
-            "other_calibration": _with_own_tails(self._calibrations[1]),
+            "point_calibration": self._calibrations[0],
+            "other_calibration": self._calibrations[1],
             "forecast.source.form": ANY_FORM,
             "sharing": self._sharing,
-            "sharing.notes": np.zeros(1, self.shared_rows["note"]),
-            "steps": np.zeros(0, STEP),
             "segment": dict.fromkeys(("order", "groups", "group_ends"), np.zeros(0, np.int32)),
         }
-        core = Store(CORE, values)
-        core.resize("sharing.notes", 0)  # hooks are always shown a note
-        return core
+        return Store(CORE, values)
+
+    @functools.cached_property
+    def _ledgers(self) -> dict[str, Layout]:
+        """The layout of each one's rows."""
+        rows = {"pending": self.ticket, "early": EARLY_LABEL, "settled": SETTLED, "texts": TEXT}
+        rows |= {"marks": ENTRY} | {name: self.shared_rows[role] for name, role in ROLES.items()}
+        indexes = {"indexes.queues": ENTRY, "indexes.aliases": ENTRY}
+        return {f"state.{name}": layout for name, layout in rows.items()} | indexes
 
     def _class_words(self) -> int:
         """The most that one label of a class allocates for it."""
@@ -285,18 +289,12 @@ class Assembly:
             "clock.now": np.nan,
             "prediction_budget.credit": OPENING_CREDIT,
             "label_budget.credit": OPENING_CREDIT,
-            "pending": _ledger(self.ticket),
-            "early": _ledger(EARLY_LABEL),
-            "settled": _ledger(SETTLED),
-            "texts": _ledger(TEXT),
-            "marks": _ledger(ENTRY),
-            **{name: _ledger(self.shared_rows[role]) for name, role in ROLES.items()},
             "members": np.zeros(0, MEMBER),
             "slots": np.zeros(0, self.slot),
             "heap.words": np.zeros(0, np.int64),
         }
 
-    def _rules(self, partitions: int) -> dict[str, Any]:
+    def _rules(self) -> dict[str, Any]:
         config, guarantee = self.config, self.config.guarantee
         parts = self.score, self.calibrator, self.detector, *self.optional_parts.values()
         # An output's lists and pieces; and for each class, perhaps a ticket and a calibrator.
@@ -310,7 +308,6 @@ class Assembly:
             "maximum": config.interval.bounds[1],
             **join_rules(config),
             "terms.per_event": 1 / config.drift.false_alarm_labels,
-            "terms.per_second": 1 / (partitions * config.drift.false_alarm_seconds),
             "never_empty": config.calibrator.method == "auto",
             "per_class": guarantee.per_class,
             "positive_class": class_code(config.score.binary_classes[1]),

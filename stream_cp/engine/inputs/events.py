@@ -34,7 +34,7 @@ from stream_cp.engine.inputs.lists import Labels, as_column, read_labels
 from stream_cp.engine.inputs.model_outputs import NO_SOURCES, ModelOutputs
 from stream_cp.engine.inputs.names import NO_SLOT, Names
 from stream_cp.engine.inputs.pool_names import NO_POOLS, read_pools
-from stream_cp.engine.inputs.row_slots import slots_of_rows
+from stream_cp.engine.inputs.row_slots import slots_of_known_keys, slots_of_rows
 from stream_cp.engine.inputs.shapes import flattened
 from stream_cp.fields import NAME_FIELDS, FieldType, event_fields
 from stream_cp.guarantees.mondrian import Bins, binned_groups
@@ -281,11 +281,12 @@ class Events:
         }
 
     def _slots(self, names: Names) -> NDArray[np.int32]:
-        columns = {
-            field: read_text(self._columns[field], field, self.refused)
-            for field in NAME_FIELDS
-            if field in self._columns
-        }
+        varying = {field: self._columns[field] for field in NAME_FIELDS if field in self._columns}
+        is_bare = len(varying) == 1 and not self._constants
+        if is_bare and (known := slots_of_known_keys(names, varying.get("key"))) is not None:
+            self._flag(HAS_KEY, True)
+            return known
+        columns = {field: read_text(each, field, self.refused) for field, each in varying.items()}
         self._flag(HAS_KEY, given(columns["key"]) if "key" in columns else "key" in self._constants)
         if not columns and not self._constants:
             return repeated(0, np.int32, self.size)

@@ -13,6 +13,14 @@ from stream_cp.fields import NAME_FIELDS
 MANY_ROWS = 512  # with fewer, a look-up in Python for each name is quick enough
 
 
+def slots_of_known_keys(names: Names, keys: Any) -> NDArray[np.int32] | None:
+    """The slots of a short list of keys that were all met before; for any other column, None."""
+    if type(keys) is not list or len(keys) >= MANY_ROWS or set(map(type, keys)) != {str}:
+        return None
+    slots = list(map(names.bare_keys.get, keys))
+    return None if None in slots else np.array(slots, np.int32)
+
+
 def slots_of_rows(
     names: Names, columns: Mapping[str, Any], constants: Mapping[str, str], size: int
 ) -> NDArray[np.int32]:
