@@ -1,8 +1,6 @@
-"""Many short series: pooled calibration against peers, paths and totals, and a large fleet."""
+"""Many short series: pooled calibration against peers, and paths and totals."""
 
 import csv
-import resource
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,14 +32,27 @@ class Panel(NamedTuple):
             "key": series,
             "horizon": ahead + 1,
             "timestamp": (first + cutoff) * DAY,
-            "target_time": (first + cutoff + step * (ahead + 1)) * DAY,
+            "target_time": np.rint((first + cutoff + step * (ahead + 1)) * DAY),
             "prediction": self.predictions.ravel(),
             "label": self.labels.ravel(),
         }
 
-    def run(self, step: float = 1, **settings: Any) -> dict[str, Floats]:
-        """The ends that were issued, by their field's name, in the panel's shape."""
-        table = Engine(parse_config(settings)).process(self.columns(step)).predictions_table()
+    def apart(self) -> "Panel":
+        """Only cutoffs whose horizons do not overlap. Run them with a step of `1 / horizons`."""
+        return Panel(*(each[:: self.labels.shape[2]] for each in self))
+
+    def run(
+        self, step: float = 1, outputs: dict[str, Floats] | None = None, **settings: Any
+    ) -> dict[str, Floats]:
+        """The ends that were issued, by their field's name, in the panel's shape.
+
+        `outputs`, such as quantiles, take the place of the predictions.
+        """
+        columns = self.columns(step)
+        if outputs:
+            del columns["prediction"]
+            columns |= {name: each.reshape(-1, *each.shape[3:]) for name, each in outputs.items()}
+        table = Engine(parse_config(settings)).process(columns).predictions_table()
         ends = (name for name in table.column_names if name.endswith(("lower", "upper")))
         return {
             name: np.asarray(table[name], np.float64).reshape(self.labels.shape) for name in ends
@@ -65,26 +76,31 @@ def smoothed(series: Floats, season: int, cutoffs: int, horizons: int) -> Panel:
     return Panel(np.maximum(forecasts[-cutoffs:], 0), labels)
 
 
-def growing(count: int = 300, cutoffs: int = 48, horizons: int = 12, seed: int = 0) -> Panel:
+def growth_series(count: int, length: int, seed: int) -> Floats:
     """Monthly series of many sizes, with trends, seasons and shocks that they share."""
-    random, length = np.random.default_rng(seed), cutoffs + horizons + 60
-    months = np.arange(length)
+    random, months = np.random.default_rng(seed), np.arange(length)
     steps = random.normal(0, 0.015, (count, length)) + random.normal(0, 0.008, length)
     trend = random.normal(7, 1.5, (count, 1)) + random.normal(0.004, 0.004, (count, 1)) * months
     seasons = random.normal(size=(count, 12)) * random.uniform(0.05, 0.4, (count, 1))
     noise = random.standard_t(5, (count, length)) * random.uniform(0.03, 0.15, (count, 1))
-    series = np.exp(trend + steps.cumsum(axis=1) + seasons[:, months % 12] + noise)
-    return smoothed(series, 12, cutoffs, horizons)
+    return np.exp(trend + steps.cumsum(axis=1) + seasons[:, months % 12] + noise)
 
 
-def counts(count: int = 80, cutoffs: int = 250, horizons: int = 7, seed: int = 0) -> Panel:
+def growing(count: int = 300, cutoffs: int = 48, horizons: int = 12, seed: int = 0) -> Panel:
+    return smoothed(growth_series(count, cutoffs + horizons + 60, seed), 12, cutoffs, horizons)
+
+
+def sales_series(count: int, length: int, seed: int) -> Floats:
     """Daily sales, many of them zero."""
-    random, length = np.random.default_rng(seed), cutoffs + horizons + 60
+    random = np.random.default_rng(seed)
     days = 0.15 * np.sin(np.arange(length) * 2 * np.pi / 7) + random.normal(0, 0.15, length)
     drift = random.normal(0, 0.02, (count, length)).cumsum(axis=1)
     rates = np.exp(random.normal(0.2, 1, (count, 1)) + days + drift)
-    sales = random.poisson(rates * random.gamma(8, 1 / 8, rates.shape))
-    return smoothed(sales.astype(np.float64), 7, cutoffs, horizons)
+    return random.poisson(rates * random.gamma(8, 1 / 8, rates.shape)).astype(np.float64)
+
+
+def counts(count: int = 80, cutoffs: int = 250, horizons: int = 7, seed: int = 0) -> Panel:
+    return smoothed(sales_series(count, cutoffs + horizons + 60, seed), 7, cutoffs, horizons)
 
 
 def _read(
@@ -95,7 +111,7 @@ def _read(
     return Panel(*(frame[name].to_numpy(np.float64).reshape(shape) for name in (prediction, label)))
 
 
-def _normal_peer(panel: Panel) -> tuple[Floats, Floats]:
+def normal_peer(panel: Panel) -> tuple[Floats, Floats]:
     """1.645 times the root mean square of each series' last 100 errors at that horizon."""
     squares, reach = (panel.labels - panel.predictions) ** 2, np.zeros(panel.labels.shape)
     for cutoff, ahead in np.ndindex(squares.shape[::2]):
@@ -105,9 +121,30 @@ def _normal_peer(panel: Panel) -> tuple[Floats, Floats]:
     return np.maximum(panel.predictions - reach, 0), panel.predictions + reach
 
 
-def judge(panel: Panel, lower: Floats, upper: Floats) -> tuple[float, Floats]:
-    """The mean interval score in each series' mean absolute error, and each horizon's coverage."""
-    scored = slice(panel.labels.shape[2] + 1, None)
+def split_conformal(panel: Panel) -> tuple[Floats, Floats]:
+    """For cutoffs that do not overlap: one quantile of all past errors, at each horizon.
+
+    Errors are in units of their series' mean absolute error. With fewer than 50 at a horizon,
+    its neighbours' are added.
+    """
+    errors, reach = np.abs(panel.labels - panel.predictions), np.full(panel.labels.shape, np.inf)
+    for cutoff, ahead in np.ndindex(errors[1:].shape[::2]):
+        past = errors[: cutoff + 1]
+        unit, near = past.mean(axis=(0, 2)) + 1e-9, 25 // past[..., 0].size
+        scores = np.sort(past[..., max(ahead - near, 0) : ahead + near + 1] / unit[:, None], None)
+        rank = min(int(np.ceil(0.9 * (len(scores) + 1))), len(scores))
+        reach[cutoff + 1, :, ahead] = scores[rank - 1] * unit
+    return np.maximum(panel.predictions - reach, 0), panel.predictions + reach
+
+
+def judge(
+    panel: Panel, lower: Floats, upper: Floats, scored: slice | None = None
+) -> tuple[float, Floats]:
+    """The mean interval score in each series' mean absolute error, and each horizon's coverage.
+
+    By default, with H horizons, the first H + 1 cutoffs are not `scored`.
+    """
+    scored = scored or slice(panel.labels.shape[2] + 1, None)
     unit = np.abs(panel.labels - panel.predictions).mean(axis=(0, 2), keepdims=True)
     scores = interval_score(lower, upper, panel.labels) / unit
     covered = (lower <= panel.labels) & (panel.labels <= upper)
@@ -117,7 +154,7 @@ def judge(panel: Panel, lower: Floats, upper: Floats) -> tuple[float, Floats]:
 def _panels(data: Path | None) -> Iterator[tuple[str, Panel, float]]:
     """Each panel, and its best peer's score."""
     for name, panel in (("simulated growth", growing()), ("simulated counts", counts())):
-        yield name, panel, judge(panel, *_normal_peer(panel))[0]
+        yield name, panel, judge(panel, *normal_peer(panel))[0]
     if data:
         with (data / "panels" / "peer-scores.csv").open() as file:
             peers = list(csv.DictReader(file))
@@ -141,6 +178,21 @@ def sharpness(data: Path | None) -> None:
         rows.append(("geometric mean of the real ones", np.exp(np.log(ratios).mean()), "", "", ""))
     header = "panel", "score over the best peer's", "coverage", "by horizon", "with no pool"
     show("Pooled calibration at 90%", header, rows)
+
+
+def short_tables(data: Path | None) -> None:
+    """Cutoffs that do not overlap, as `cross_validation` has them by default."""
+    rows = []
+    for name, whole, _ in _panels(data):
+        panel = Panel(*(each[:6] for each in whole.apart()))
+        ends = panel.run(1 / panel.labels.shape[2], interval={"minimum": 0})
+        row: list[object] = [name, len(panel.labels)]
+        for scored in (slice(1, 2), slice(1, None)):
+            score, coverage = judge(panel, **ends, scored=scored)
+            row += [score / judge(panel, *split_conformal(panel), scored)[0], coverage.mean()]
+        rows.append(row)
+    header = "panel", "cutoffs", "the second", "coverage", "all but the first", "coverage"
+    show("Short tables: the score over a pooled split-conformal quantile's", header, rows)
 
 
 def flusight(data: Path) -> None:
@@ -170,16 +222,20 @@ def flusight(data: Path) -> None:
         engine = Engine(parse_config({"interval": {"minimum": 0}, "score": score}))
         table = engine.process(columns | outputs).predictions_table()
         ends[name] = np.asarray(table["lower"]), np.asarray(table["upper"])
-    scored, labels = (frame.reference_date >= "2024-09").to_numpy(), frame.label.to_numpy()
-    rows = [
-        (
-            name,
-            interval_score(lower, upper, labels)[scored].mean(),
-            ((lower <= labels) & (labels <= upper))[scored].mean(),
-        )
-        for name, (lower, upper) in ends.items()
-    ]
-    show("FluSight's ensemble, from September 2024", ("interval", "score", "coverage"), rows)
+    labels, issued = frame.label.to_numpy(), frame.reference_date
+    for title, scored in (
+        ("from September 2024", issued >= "2024-09"),
+        ("in its first season, from 20 November", issued.between("2023-11-20", "2024-09")),
+    ):
+        rows = [
+            (
+                name,
+                float(interval_score(lower, upper, labels)[scored].mean()),
+                ((lower <= labels) & (labels <= upper))[scored].mean(),
+            )
+            for name, (lower, upper) in ends.items()
+        ]
+        show(f"FluSight's ensemble, {title}", ("interval", "score", "coverage"), rows)
 
 
 def paths(name: str, panel: Panel, step: float, skipped: int) -> tuple[object, ...]:
@@ -203,24 +259,9 @@ def paths(name: str, panel: Panel, step: float, skipped: int) -> tuple[object, .
     )
 
 
-def fleet(series: int = 30_000, horizons: int = 28, days: int = 60) -> None:
-    """Random walks, forecast each day with default settings."""
-    random, engine, seconds = np.random.default_rng(0), Engine(parse_config({})), 0.0
-    walks = 100 + random.normal(size=(series, days + horizons)).cumsum(axis=1)
-    for day in range(days):
-        labels = walks[None, :, day + 1 : day + 1 + horizons]
-        panel = Panel(np.repeat(walks[None, :, day, None], horizons, axis=2), labels)
-        columns, start = panel.columns(first=day), time.process_time()
-        engine.process(columns)
-        seconds += time.process_time() - start
-    counters, peak = engine.counters(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    row = series * horizons * days / seconds, peak, counters["unsampled"], counters["rejected"]
-    header = "forecasts a second", "the process's peak, GiB", "unsampled", "rejected"
-    show(f"{series:,} series by {horizons} horizons, for {days} days", header, [row])
-
-
 def main(data: Path | None) -> None:
     sharpness(data)
+    short_tables(data)
     rows = [paths("simulated growth", growing(), 1, 14)]
     if data:
         flusight(data)
@@ -229,4 +270,3 @@ def main(data: Path | None) -> None:
         rows.append(paths("Pangu", pangu, 0.25, 365))
     header = "panel", "intervals", "path band", "Bonferroni", "totals of 7 covered"
     show("Whole paths covered; median width, in mean absolute errors", header, rows)
-    fleet(3000)

@@ -20,23 +20,22 @@ from stream_cp.config.score import INTERVAL
 from stream_cp.native.hashing import uniform
 from stream_cp.native.jit import kernel
 from stream_cp.parts import KNOTS, MOST_TAILS
-from stream_cp.pools import fitting, forecast, history, state
+from stream_cp.pools import fitting, forecast, growth, history, state
 from stream_cp.pools.forecast import STEPS
 from stream_cp.sharing import PoolCall, PoolPart
 
-FITTED = state.Constants()
 YOUNG, MATURE = 32, 512  # labels of a slot
 CROWDED = 4096  # slots
 LEAST_LEAD_WEIGHT = 0.1
 IDLE_WEIGHT, IDLE_TURNS = 0.02, 16  # a mature slot with less use for the pool asks it this seldom
 HUBER, MOST_WEIGHT, LEVERAGE = 4.0, 4.0, 8.0
-COMPARISON_MEMORY = 500
+LARGEST_SIZE = 4.0  # of an error that teaches the scale, in scales
 
 
 def see_prediction(c: PoolCall) -> None:
     if c.event.gives != INTERVAL:
         return
-    weight = forecast.weight_of(c.state.comparison, c.horizon.comparison, c.settings.fitted)
+    weight = forecast.weight_of(c.state.comparison, c.horizon.comparison, forecast.constants_of(c))
     _choose_lean(c, weight)
     if weight < IDLE_WEIGHT and c.state.labels >= MATURE and c.event.number % IDLE_TURNS:
         return
@@ -63,8 +62,8 @@ def _offer(c: PoolCall) -> None:
     if c.frozen.unit and c.pool.labels:
         forecast.show_prior(c)
         c.event.lean = c.state.is_lean
-        young = 4 * YOUNG if c.pool.slots >= CROWDED else YOUNG
-        c.event.pooled = c.event.lean or c.state.labels < young
+        is_young = c.state.labels < 4 * YOUNG
+        c.event.pooled = c.event.lean or (is_young and c.pool.slots >= CROWDED)
 
 
 def announce(c: PoolCall) -> None:
@@ -84,15 +83,18 @@ def see_label(c: PoolCall) -> None:
     note = c.note
     note.is_entry = note.is_example = False
     note.mood_error = note.mood_size = note.judged = note.comparison.count = 0
+    note.slope.squares = note.slope.products = 0
     if c.event.gives != INTERVAL:
         return
     _extend_history(c)
+    if c.state.labels < 2 and c.event.residual:
+        growth.note_error(c.series.means, note.slope, np.log(_ahead(c)), abs(c.event.residual))
     if c.frozen.unit:
-        _make_example(c)
         if c.event.prior.outline.scale and c.frozen.is_fitted:
             if not c.frozen.is_odd:
                 _judge(c)
             _compare(c)
+        _make_example(c)
     c.state.labels += 1
 
 
@@ -106,11 +108,17 @@ def _extend_history(c: PoolCall) -> None:
         _add_mood(c, -1.0)
     c.state.seen = past.count
     if note.is_entry or roster.horizon < past.horizon:
-        history.set_error(past, event.prediction, roster.horizon)
+        history.set_error(past, event.prediction, roster.horizon, _ahead(c))
         _add_mood(c, 1.0)
     note.entries, note.rises, note.falls = past.count, past.rises, past.falls
-    note.size = abs(event.prediction)
+    note.size, note.has_spread = abs(event.prediction), event.recentred
     note.usual_error = past.before.usual_error if past.count > 1 else past.now.usual_error
+
+
+@kernel
+def _ahead(c: PoolCall) -> int:
+    """How many entries its series has had since the forecast, with the label's own."""
+    return max(np.int32(c.series.history.count - c.frozen.entries), 1)
 
 
 @kernel
@@ -126,14 +134,13 @@ def _add_mood(c: PoolCall, sign: float) -> None:
 def _make_example(c: PoolCall) -> None:
     """Hold the label against today's weights: those it was forecast with may be long outdated."""
     frozen, note, own, weights = c.frozen, c.note, c.state, c.horizon.scale.weights
+    if c.event.recentred and not frozen.entries:
+        forecast.hold_against_errors(c)
     inputs, scale_inputs = load(frozen.centre_inputs, 0), load(frozen.scale_inputs, 0)
     centre = forecast.centre_of(c, inputs * (1 / STEPS))
     log_scale = forecast.log_scale_of(c, scale_inputs * (1 / STEPS))
-    scale = np.exp(log_scale + forecast.doubt_of(c, frozen.entries))
-    unit = frozen.unit
-    if c.event.recentred and not frozen.entries:  # its spread had no errors to be held against
-        unit = max(unit, forecast.LEAST_SPREAD * c.series.history.now.usual_error)
-    target = min(max(c.event.residual / unit, -1e6), 1e6)
+    scale = np.exp(log_scale + forecast.doubt_of(c))
+    target = min(max(c.event.residual / frozen.unit, -1e6), 1e6)
     error = (target - centre) / scale
 
     rate = max(1 / (own.labels + 4), 0.03)
@@ -148,9 +155,12 @@ def _make_example(c: PoolCall) -> None:
         leverage = max(total(inputs * inputs) / (16 * STEPS**2 * LEVERAGE), 1.0)
         precision = (np.exp(np.float64(weights[0])) / scale) ** 2
         note.weight = min(precision, MOST_WEIGHT) * HUBER / max(abs(error), HUBER) / leverage
-        note.target, note.scale_target = target, log_scale + min(abs(error) - 1, 3.0)
+        overlapping = max(min(c.event.lag, c.horizon.rank - 1), 0)
+        note.worth = 1 / (1 + forecast.constants_of(c).overlap * overlapping)
+        note.residual = target - centre / forecast.constants_of(c).shrink
+        note.scale_residual = min(abs(error), LARGEST_SIZE)
         note.error = forecast.unskewed(error, forecast.skew_of(c, centre, scale))
-        note.ahead = np.int32(c.series.history.count - frozen.entries)
+        note.ahead = _ahead(c)
         for at in range(len(note.centre_inputs)):
             note.centre_inputs[at] = frozen.centre_inputs[at]
             note.scale_inputs[at] = frozen.scale_inputs[at]
@@ -190,7 +200,7 @@ def _compare(c: PoolCall) -> None:
     per_size = 1 / (settings.alpha * max(widths, gaps / 2))
     if gaps < np.inf and 0 < per_size < np.inf:
         change.slope, change.curvature, change.count = slope * per_size, curvature * per_size, 1
-        fitting.add_comparison(c.state.comparison, change, COMPARISON_MEMORY)
+        fitting.add_comparison(c.state.comparison, change, forecast.constants_of(c).weight_memory)
 
 
 def build(config: Config) -> PoolPart:
@@ -207,8 +217,8 @@ def build(config: Config) -> PoolPart:
         {hook.__name__: hook for hook in hooks},
         state.SETTINGS,
         values
+        | {kind: constants._asdict() for kind, constants in state.FITTED.items()}
         | {
-            "fitted": FITTED._asdict(),
             "alpha": 1 - config.coverage,
             "tails": len(sides),
             "main_tails": (main.get(-1, -1), main.get(1, -1)),
@@ -219,4 +229,5 @@ def build(config: Config) -> PoolPart:
         horizon=state.HORIZON,
         pool=state.POOL,
         note=state.NOTE,
+        version=2,
     )

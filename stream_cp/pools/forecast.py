@@ -31,10 +31,21 @@ LARGEST_INPUT = 5.2
 FLOOR = 0.3  # added to a size before its logarithm is taken
 LOG_FLOOR = np.log(FLOOR)
 LEAST_LOG_SCALE, MOST_LOG_SCALE = -4.0, 6.0
+MOST_SEASONS = 16
+SHARED = 1.5  # see `_worth`
 SMALLEST_UNIT = 1e-290
+# The places of some inputs, for the centre and for the scale:
+LAST_ERROR, BIAS, MOOD = 1, 4, 13
+RECENT_ERROR, USUAL_ERROR, SEASONAL_ERROR, SIZE = 2, 5, 6, 9
+PAST_STEPS = LEVEL = 15  # for a point forecast; for an output with a spread
 # In a series' errors. A model whose quantiles all but touch would have errors of millions of
 # spreads, and those would widen the intervals of every other forecast.
 LEAST_SPREAD = 0.5
+
+
+@kernel
+def constants_of(c: PoolCall) -> Record:
+    return c.settings.spreads if c.event.recentred else c.settings.points
 
 
 @kernel
@@ -47,12 +58,32 @@ def unit_of(c: PoolCall) -> tuple[float, float]:
     spread, error = c.event.spread * c.event.recentred, history.now.usual_error
     if spread:
         error = min(error, history.now.recent_error)
-    unit = units.shrunk(error, min(history.count, 50), np.exp(log_typical), line.variance)
+    labels = _worth(c, min(history.count, 50), history.now.steps)
+    unit = units.shrunk(error, labels, np.exp(log_typical), line.variance)
     if spread:
         unit = max(spread, LEAST_SPREAD * unit)
     if not unit > SMALLEST_UNIT:
         return 0.0, 0.0
     return unit, np.log(unit) - log_typical if line.variance else 0.0
+
+
+@kernel
+def _worth(c: PoolCall, entries: int, steps: float) -> float:
+    """In independent errors. Those of one forecast share more, the faster they grow."""
+    overlap = SHARED * c.pool.growth * steps
+    return max(entries * np.exp(-overlap), 1.0) if overlap and entries else entries
+
+
+@kernel
+def hold_against_errors(c: PoolCall) -> None:
+    """A series' first spreads had no errors to be compared with. Use those that have come since."""
+    frozen, past = c.frozen, c.series.history
+    frozen.unit = max(frozen.unit, LEAST_SPREAD * past.now.usual_error)
+    level = np.log1p(abs(c.event.prediction) / frozen.unit) - 1
+    frozen.scale_inputs[LEVEL] = STEPS * min(level, LARGEST_INPUT)
+    if past.count > 2:
+        size = np.log(past.before.usual_error / frozen.unit + FLOOR)
+        frozen.scale_inputs[USUAL_ERROR] = STEPS * min(size, LARGEST_INPUT)
 
 
 @kernel
@@ -71,13 +102,13 @@ def freeze(c: PoolCall) -> None:
     inputs = _scale_inputs(c, 1 / frozen.unit, inputs, oddity)
     store(frozen.scale_inputs, 0, inputs * STEPS)
     log_scale = log_scale_of(c, load(frozen.scale_inputs, 0) * (1 / STEPS))
-    frozen.scale = np.exp(log_scale + doubt_of(c, history.count))
+    frozen.scale = np.exp(log_scale + doubt_of(c))
     frozen.is_fitted = horizon.examples >= 2 * min(c.pool.series, MOST_SERIES)
 
 
 @kernel
 def centre_of(c: PoolCall, inputs: Lanes) -> float:
-    return c.settings.fitted.shrink * predict(c.horizon.centre, inputs)
+    return constants_of(c).shrink * predict(c.horizon.centre, inputs)
 
 
 @kernel
@@ -86,11 +117,14 @@ def log_scale_of(c: PoolCall, inputs: Lanes) -> float:
 
 
 @kernel
-def doubt_of(c: PoolCall, entries: int) -> float:
+def doubt_of(c: PoolCall) -> float:
+    """The log of the factor by which a unit that rests on few labels widens the interval."""
     if c.event.recentred:
         return 0.0
+    labels = _worth(c, c.frozen.entries & 0xFFFFFFFF, c.frozen.scale_inputs[PAST_STEPS] / STEPS)
     variance = units.line_for(c.pool.sizes, abs(c.event.prediction)).variance
-    return units.doubt(entries & 0xFFFFFFFF, variance)
+    noise = constants_of(c).series_doubt / (labels + 1) if labels else 0.0
+    return units.doubt(labels, variance) + noise
 
 
 @kernel
@@ -108,7 +142,8 @@ def _centre_inputs(c: PoolCall, per_unit: float) -> Lanes:
     last_season = earlier_seasons = trend = count = 0.0
     if holds(history, back):
         last_season = label_at(history, back) - prediction
-        for further in range(back + season, min(back + 4 * season, history.count, RING), season):
+        end = min(back + MOST_SEASONS * season, history.count, RING)
+        for further in range(back + season, end, season):
             earlier_seasons, count = earlier_seasons + label_at(history, further), count + 1
         earlier_seasons = earlier_seasons / count - prediction if count else 0.0
     if season and holds(history, season):
@@ -159,6 +194,7 @@ def _scale_inputs(c: PoolCall, per_unit: float, centre_inputs: Lanes, oddity: fl
             abs(c.event.prediction * per_unit + frozen.centre),
             abs(now.recent_level) * per_unit,
             now.size * per_unit,
+            abs(c.event.prediction) * per_unit,
         )
     )
     logs = rough_log1p(clip_lanes(sizes, 1e30))
@@ -179,6 +215,7 @@ def _scale_inputs(c: PoolCall, per_unit: float, centre_inputs: Lanes, oddity: fl
             mood.size,
             mood.recent_size,
             has_season - (season > 0),
+            logs[10] - 1 if c.event.recentred else now.steps,
         )
     )
     return clip_lanes(inputs, LARGEST_INPUT)
@@ -190,7 +227,7 @@ def skew_of(c: PoolCall, centre: float, scale: float) -> float:
     level = c.event.prediction / c.frozen.unit + centre
     if c.series.history.now.level < 0 or c.event.prediction < 0:
         return 0.0
-    return c.settings.fitted.skew * scale / (max(level, 0.0) + scale)
+    return constants_of(c).skew * scale / (max(level, 0.0) + scale)
 
 
 @kernel
@@ -210,7 +247,7 @@ def show_prior(c: PoolCall) -> None:
     frozen, prior, settings = c.frozen, c.event.prior, c.settings
     outline, skew = prior.outline, skew_of(c, frozen.centre, frozen.scale)
     outline.centre, prior.weight = frozen.unit * frozen.centre, frozen.weight / FULL_WEIGHT
-    outline.scale = frozen.unit * frozen.scale * np.exp(c.horizon.stretch)
+    outline.scale = frozen.unit * frozen.scale * np.exp(c.horizon.stretch + c.horizon.allowance)
     for start in range(0, KNOTS, WIDTH):
         store(outline.knots, start, skewed(load(c.horizon.knots, start), skew))
     for tail in range(settings.tails):
@@ -224,6 +261,7 @@ def show_prior(c: PoolCall) -> None:
 def weight_of(comparison: Record, pooled: Record, fitted: Record) -> float:
     """The pool's weight at which a slot's interval score is least, going by the pool's at first."""
     lent = fitted.weight_labels / max(pooled.count, fitted.weight_labels)
+    lent *= 1 - comparison.count / fitted.weight_memory  # it fades as the slot's oldest labels do
     curvature = comparison.curvature + lent * pooled.curvature + fitted.first_curvature
     slope = (
         comparison.slope

@@ -15,9 +15,12 @@ WILD = 10.0  # in the series' usual errors
 
 LEVELS = record(
     **dict.fromkeys(("error", "size", "usual_error", "recent_error"), np.float64),
-    **dict.fromkeys(("bias", "recent_bias", "level", "recent_level"), np.float64),
+    **dict.fromkeys(("bias", "recent_bias", "level", "recent_level", "steps"), np.float64),
 )
-"""The newest error; and running means of predictions' and errors' sizes, errors and labels."""
+"""The newest error; and running means of predictions' and errors' sizes, errors and labels.
+
+`steps` is the mean log of how many entries ahead those errors were forecast.
+"""
 
 HISTORY = record(
     count=np.int64,
@@ -58,7 +61,7 @@ def add_entry(history: Record, label: float, target_time: float) -> None:
 
 
 @kernel
-def set_error(history: Record, prediction: float, horizon: float) -> None:
+def set_error(history: Record, prediction: float, horizon: float, ahead: int) -> None:
     """Make this forecast's error the newest entry's."""
     now, before, count = history.now, history.before, history.count
     error, share = history.label - prediction, 1 / count
@@ -68,6 +71,7 @@ def set_error(history: Record, prediction: float, horizon: float) -> None:
         error = min(max(error, -WILD * before.usual_error), WILD * before.usual_error)
     now.size = _towards(before.size, abs(prediction), max(share, 0.02))
     now.usual_error = _towards(before.usual_error, abs(error), max(share, 0.02))
+    now.steps = _towards(before.steps, np.log(ahead) if ahead > 1 else 0.0, max(share, 0.02))
     now.recent_error = _towards(before.recent_error, abs(error), max(share, 0.25))
     now.bias = _towards(before.bias, error, max(share, 0.05))
     now.recent_bias = _towards(before.recent_bias, error, max(share, 0.3))

@@ -72,7 +72,7 @@ def typical_log_error(line: Record, size: float) -> float:
 
 
 @kernel
-def shrunk(own: float, labels: int, typical: float, variance: float) -> float:
+def shrunk(own: float, labels: float, typical: float, variance: float) -> float:
     """The mean absolute error of some labels, drawn towards the typical. 0 if neither is known."""
     if not variance:
         return own
@@ -83,7 +83,7 @@ def shrunk(own: float, labels: int, typical: float, variance: float) -> float:
 
 
 @kernel
-def doubt(labels: int, variance: float) -> float:
+def doubt(labels: float, variance: float) -> float:
     """The log of the factor by which an uncertain unit widens a 90% interval.
 
     With no label it is that of a lognormal mixture of normals. It then falls away quickly, since

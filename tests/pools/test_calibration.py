@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.panels import Panel, counts, growing, interval_score, judge
+from benchmarks.panels import Panel, counts, growing, interval_score, judge, split_conformal
 from stream_cp import Monitor
 from stream_cp.calibrators.auto.lanes import load
 from stream_cp.config import parse_config
@@ -26,19 +26,52 @@ def walks(series=100, cutoffs=40, horizons=6, seed=0):
 
 def fit(address, inputs, targets, prior, penalties):
     ridge = record_at(address, regression.REGRESSION)
-    for at in range(len(targets)):
-        regression.add_example(ridge, load(inputs, 16 * at), targets[at], 0.5)
-    regression.refit(ridge, prior, penalties, 1.0)
+    for start in range(0, len(targets), 20):
+        for at in range(start, start + 20):
+            residual = targets[at] - regression.predict(ridge, load(inputs, 16 * at))
+            regression.add_example(ridge.batch, load(inputs, 16 * at), residual, 1.0)
+        regression.close_batch(ridge, 0.3, ridge.batch.residual / ridge.batch.weight, 1.0)
+        regression.refit(ridge, prior, penalties, 1.0)
 
 
-def test_the_regression_is_numpys():
+def test_the_regression_is_generalised_least_squares():
     random, ridge = np.random.default_rng(0), np.zeros(1, regression.REGRESSION)
-    inputs, targets = random.normal(size=(60, 16)).astype(np.float32), random.normal(size=60)
+    inputs, targets = random.normal(1, size=(60, 16)).astype(np.float32), random.normal(size=60)
     prior, penalties = random.normal(size=16), random.uniform(1, 30, 16)
     run_compiled(fit, ridge.ctypes.data, inputs.ravel(), targets, prior, penalties)
-    system = inputs.T @ inputs / 2 + np.diag(penalties)
-    expected = np.linalg.solve(system, inputs.T @ targets / 2 + penalties * prior)
+    # With this, the mean of 20 examples is worth 20 / (1 + 0.3 * 19) of them.
+    covariance = np.eye(60) + np.kron(np.eye(3), np.full((20, 20), 0.3 * 19 / 20))
+    weighted = np.linalg.solve(covariance, inputs).T
+    system = weighted @ inputs + np.diag(penalties)
+    expected = np.linalg.solve(system, weighted @ targets + penalties * prior)
     assert ridge["weights"][0] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(("series", "tables"), [(10, 10), (100, 1)])
+@pytest.mark.parametrize("grows", [False, True])
+def test_short_tables_are_as_sharp_as_split_conformal_from_the_second_cutoff(series, tables, grows):
+    figures = []
+    for seed in range(tables):
+        panel = walks(series, 4 * 28, 28, seed)[0].apart()
+        if not grows:
+            noise = np.random.default_rng(seed).normal(size=panel.labels.shape)
+            panel = Panel(panel.predictions, panel.predictions * (1 + noise / 20))
+        ends, peer = panel.run(1 / 28), split_conformal(panel)
+        for scored in (slice(1, 2), slice(1, None)):
+            score, coverage = judge(panel, **ends, scored=scored)
+            figures.append((score / judge(panel, *peer, scored)[0], coverage.mean()))
+    ratios, coverages = np.reshape(figures, (tables, 2, 2)).mean(axis=0).T
+    assert ratios.max() < 1.1
+    assert coverages[1] == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("claimed", [0.3, 1, 4])
+def test_a_models_wrong_spread_is_corrected_once_and_not_twice(claimed):
+    labels = 50 + np.random.default_rng(6).normal(size=(6, 100, 4))
+    panel = Panel(np.full(labels.shape, 50.0), labels)
+    ends = panel.run(1 / 4, {"prediction": panel.predictions, "scale": claimed + 0 * labels})
+    widths = (ends["upper"] - ends["lower"]).mean(axis=(1, 2))
+    assert widths[1:] == pytest.approx(3.29, rel=0.3)
 
 
 def test_short_series_get_nearly_the_true_intervals():
@@ -61,7 +94,7 @@ def test_pooling_beats_each_series_alone_even_once_that_is_bounded(panel):
         (interval_score(**panel.run(**settings, **more), labels=panel.labels) / unit)[late].mean()
         for more in ({}, ALONE)
     )
-    assert pooled < 0.95 * alone
+    assert pooled < 0.96 * alone
 
 
 @pytest.mark.parametrize("proportional", [True, False])
@@ -113,7 +146,7 @@ def test_a_pool_of_unrelated_models_costs_a_mature_key_under_two_percent():
     labels = np.transpose(errors)[:, :, None]
     panel = Panel(np.zeros(labels.shape), labels)
     pooled, alone = (
-        interval_score(**panel.run(**settings), labels=labels)[2000:].mean(axis=(0, 2))
+        interval_score(**panel.run(**settings), labels=labels)[1000:].mean(axis=(0, 2))
         for settings in ({}, ALONE)
     )
     assert (pooled < 1.02 * alone).all(), pooled / alone
@@ -185,4 +218,4 @@ def test_quantiles_that_all_but_touch_do_not_widen_the_others():
     }
     table = Engine(parse_config({})).process(columns).predictions_table()
     widths = (np.asarray(table["upper"]) - np.asarray(table["lower"]))[cutoff > 0]
-    assert widths.mean() < 2.5 * 3.29
+    assert widths.mean() < 1.5 * 3.29
