@@ -2,6 +2,8 @@
 
 import io
 import json
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -286,6 +288,37 @@ def test_state_and_results_change_together_or_not_at_all(run, monkeypatch):
     monkeypatch.setattr(Draft, "finish", full_disk)
     assert "No space" in run(*night(1, False), *KEPT, status=1)
     assert everything() == before
+
+
+KILLED_AFTER_RENAMES = """
+import itertools, os, pathlib, signal, sys
+from stream_cp_connectors.cli import execute
+
+def rename_or_die(source, target, rename=pathlib.Path.replace, done=itertools.count()):
+    if "kept" in str(target) and next(done) == int(sys.argv[1]):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return rename(source, target)
+
+pathlib.Path.replace = rename_or_die
+execute(["replay", *sys.argv[2:], "--json"])
+"""
+
+
+@pytest.mark.parametrize("renames", [0, 3, 7])
+def test_a_run_that_is_killed_between_its_renames_happened_or_did_not(run, renames):
+    run(*night(0, False), *KEPT)
+    before = everything()
+    command = [sys.executable, "-c", KILLED_AFTER_RENAMES, str(renames), *night(1, False), *KEPT]
+    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    assert Path("kept/state").read_bytes() == before[Path("kept/state")]
+    summary = run(*night(2, False), "--state", "kept/state", *WINDOW_OPTIONS)
+    happened = renames > 0
+    assert ("was stopped" in str(summary["notes"])) == happened
+    predictions = Monitor.restore(Path("kept/state").read_bytes()).counters()["predictions"]
+    assert predictions == 6 * (2 + happened)
+    for path in map(Path, ("kept/out.csv", "kept/records/predictions.jsonl")):
+        assert (path.read_bytes() != before[path]) == happened
+    assert not (happened and list(Path("kept").glob("**/.*")))
 
 
 @pytest.mark.parametrize("content", [b"", b"notes of mine"])

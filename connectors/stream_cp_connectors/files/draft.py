@@ -14,6 +14,9 @@ from stream_cp_connectors.errors import InputError
 class Draft:
     """Files that are written under hidden names, and take their own names only when published."""
 
+    PREFIX = ".stream-cp-"
+    is_kept = False  # whether a commit has taken the files over
+
     def __init__(self, folder: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
         self.folder = folder
         self._names = list(names)
@@ -24,19 +27,20 @@ class Draft:
                 raise InputError(f"{target} is an input, and would be overwritten")
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._hidden = Path(tempfile.mkdtemp(prefix=".stream-cp-", dir=self.folder))
+            self.hidden = Path(tempfile.mkdtemp(prefix=self.PREFIX, dir=self.folder))
         except OSError as error:
             raise InputError(
                 f"cannot write in the folder {self.folder}: {error.strerror}"
             ) from None
-        self.files = [(self._hidden / name).open("wb") for name in self._names]
+        self.files = [(self.hidden / name).open("wb") for name in self._names]
 
     def close(self) -> None:
         """Remove whatever was not published."""
         for file in self.files:
             with suppress(OSError):  # whatever is still unwritten is not wanted
                 file.close()
-        shutil.rmtree(self._hidden)
+        if not self.is_kept:
+            shutil.rmtree(self.hidden)
 
     def finish(self) -> None:
         """Put all that was written on the disk, so that only the renaming is left."""
@@ -53,8 +57,14 @@ class Draft:
         if failed and any((folder / name).exists() for name in self._names):
             folder /= "failed"
             folder.mkdir(exist_ok=True)
-        for name in self._names:
-            if (folder / name).exists():
-                shutil.copymode(folder / name, self._hidden / name)
-            (self._hidden / name).replace(folder / name)
+        for hidden, target in self.renames(folder):
+            hidden.replace(target)
         return folder
+
+    def renames(self, folder: Path | None = None) -> list[tuple[Path, Path]]:
+        """Each file and the name that it is to take. It gets the mode of the one that it replaces."""
+        pairs = [(self.hidden / name, (folder or self.folder) / name) for name in self._names]
+        for hidden, target in pairs:
+            if target.exists():
+                shutil.copymode(target, hidden)
+        return pairs

@@ -14,6 +14,7 @@ from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import Batch
 from stream_cp.tables.schedule import OutOfOrder, Schedule
 from stream_cp_connectors.errors import Failure, InputError
+from stream_cp_connectors.files.commit import commit
 from stream_cp_connectors.files.draft import Draft
 from stream_cp_connectors.files.inputs import Inputs
 from stream_cp_connectors.files.pacing import processed
@@ -115,6 +116,8 @@ class _Run:
                 raise _Repeated
             summary.notes += schedule.notes
             summary.assumption = delays.assumption()
+            if state and state.finished_last_run:
+                summary.notes.append("The last run was stopped as it saved, and is now saved.")
             if state and state.repeated:
                 outcome = "stays as it is" if state.unchanged else "now has this run in its place"
                 summary.notes.append(f"This input was the last one played. The state {outcome}.")
@@ -176,16 +179,18 @@ class _Outputs:
             self._page.files[0].write(html.encode())
         if self._state and self._next_state:
             self._state.write(summary.engine, self._next_state.files[0])
-        # The state goes last: until it has, the same run gives the same results again.
         drafts = [
             each for each in (self._records, self._table, self._page, self._next_state) if each
         ]
         for draft in drafts:
             draft.finish()
-        with _uninterrupted():
-            for draft in drafts:
-                draft.publish()
         replay = self._replay
+        with _uninterrupted():
+            if replay.state and self._next_state:
+                commit(drafts, replay.state)
+            else:
+                for draft in drafts:
+                    draft.publish()
         summary.folder, summary.report = replay.folder, replay.report
         summary.table, summary.state = replay.table, replay.state
 

@@ -29,6 +29,7 @@ from stream_cp.tables.batch import Batch
 from stream_cp.tables.layouts import Layout
 from stream_cp.tables.reader import Columns, forecast_rows, numbers_of
 from stream_cp_connectors.errors import Failure, InputError
+from stream_cp_connectors.files.commit import finish_commit
 from stream_cp_connectors.files.draft import Draft
 from stream_cp_connectors.settings import Settings
 
@@ -69,6 +70,7 @@ class StateFile:
 
     def __init__(self, path: Path, inputs: str, settings: Settings) -> None:
         self._path, self._inputs, self._settings = path, inputs, settings
+        self.finished_last_run = finish_commit(path)
         self._stamp = _stamp(path)
         self._manifest = manifest = self._read_manifest() if self._stamp else Manifest()
         self.repeated = manifest.inputs[-1:] == [inputs]
