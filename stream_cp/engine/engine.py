@@ -372,4 +372,4 @@ class Engine:
         self.core.take("state.", loaded)
         self.core.take("indexes.", loaded)
         self.core["listing"] = 0
-        self.names.renumber(names)
+        self.names.renumber(names, snapshot.horizon_units)

@@ -277,6 +277,30 @@ def test_a_horizon_follows_from_the_two_times(frequency, zone, expected):
     assert (np.diff([horizon_length(each) for each in expected]) > 0).all()
 
 
+@pytest.mark.parametrize("stays", [False, True], ids=["whole key", "finer horizon"])
+def test_derived_horizons_are_the_same_after_a_restore_though_a_finer_one_expired(stays):
+    monitor = window_monitor(join={"idle": "5d", "wait": "1d"})
+    monitor.predict(0.0, key="eu", timestamp=0, target_time=3600)
+    for day in range(1, 40):
+        key = "eu" if stays else "us"
+        monitor.predict(0.0, key=key, timestamp=day * DAY, target_time=(day + 1) * DAY)
+    keys = monitor.engine.keys()
+    assert not keys["live"][[name.horizon == "1h" for name in keys["names"]]].any()
+    restored = Monitor.restore(Monitor.restore(monitor.snapshot()).snapshot())
+    for each in (monitor, restored):
+        results = each.process([0.0], key="eu", timestamp=[40 * DAY], target_time=[68 * DAY])
+        assert results.predictions_table()["horizon"].to_pylist() == ["28d"]
+
+
+def test_a_whole_horizon_is_one_however_it_is_spelled():
+    monitor = window_monitor()
+    results = monitor.process(np.zeros(4), horizon=["1", "1.0", " 1.00", "1.5"])
+    assert results.predictions_table()["horizon"].to_pylist() == ["1", "1", "1", "1.5"]
+    for horizon in (1, 1.0, "1.0"):
+        monitor.predict(0.0, horizon=horizon)
+    assert monitor.engine.keys()["live"].sum() == 2
+
+
 def test_a_job_that_starts_a_little_late_keeps_its_horizons():
     late = np.random.default_rng(0).uniform(5, 1500, 50)
     events = [

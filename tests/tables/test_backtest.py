@@ -40,6 +40,15 @@ def test_the_default_calibrator_sees_no_label_from_the_future():
     assert not before.equals(after)
 
 
+@pytest.mark.parametrize("series", [1, 2, 3, 20])
+def test_labels_in_the_rows_and_in_a_table_give_the_same_intervals(series):
+    table = cross_validation(series, 30, 5)
+    table = table[table.cutoff.dt.day > 7 * (table.unique_id == "s1")]
+    apart = backtest(table.drop(columns="y"), truth_of(table))
+    assert np.isfinite(apart.upper).any()
+    assert backtest(table).upper.tolist() == apart.upper.tolist()
+
+
 def test_an_index_is_read_and_kept_and_so_is_a_column_named_upper():
     found = backtest(TABLE.assign(upper="mine").set_index("unique_id"), **WINDOW)
     assert found.index.tolist() == TABLE.unique_id.tolist()

@@ -2,12 +2,37 @@
 
 import math
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from stream_cp.scores.codes import plain_number
 
 MINUTE, HOUR, DAY, MONTH = 60, 3600, 86_400, 2_629_746
 SECONDS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "mo": MONTH}
 DERIVED = re.compile(r"(-?\d+)(mo|[dhms])")
+CLOCK_UNITS, DAYS, MONTHS = range(3)  # from the finest to the coarsest
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def plain_horizon(horizon: str | None) -> str | None:
+    """A whole number as it is spelled in a column of integers.
+
+    >>> plain_horizon("7.0"), plain_horizon("7.5")
+    ('7', '7.5')
+    """
+    return parts[1] if horizon and (parts := _WHOLE.fullmatch(horizon)) else horizon
+
+
+def note_units(units: dict[str, int], names: Sequence[tuple[Any, ...]]) -> None:
+    """Lower each key's unit to the finest among its horizons in these names."""
+    finer = {}
+    for horizon in {name[-1] for name in names}:
+        parts = DERIVED.fullmatch(horizon or "")
+        if parts and parts[2] != "mo" and parts[1] != "0":
+            finer[horizon] = DAYS if parts[2] == "d" else CLOCK_UNITS
+    for key, _, _, horizon in names if finer else ():
+        if horizon in finer and finer[horizon] < units.get(key, MONTHS):
+            units[key] = finer[horizon]
 
 
 def horizon_length(horizon: str | None) -> float:

@@ -13,16 +13,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_cp.engine.inputs.horizon_lengths import (
+    CLOCK_UNITS,
     DAY,
-    DERIVED,
+    DAYS,
     HOUR,
     MINUTE,
     MONTH,
+    MONTHS,
     SECONDS,
 )
 from stream_cp.engine.inputs.names import DEFAULT_KEY, NameList
-
-CLOCK_UNITS, DAYS, MONTHS = range(3)  # from the finest to the coarsest
 
 
 def _whole(leads: NDArray[Any], unit: int, slack: float) -> NDArray[np.bool_]:
@@ -56,25 +56,10 @@ def _name(length: int, unit: int) -> str:
     return next(f"{length // each}{name}" for name, each in SECONDS.items() if not length % each)
 
 
-def _units_so_far(names: NameList) -> dict[str, int]:
-    """For each key, the finest unit among its horizons."""
-    units, added = names.horizon_units, names[names.horizons_read :]
-    finer = {}
-    for horizon in {name.horizon for name in added}:
-        parts = DERIVED.fullmatch(horizon or "")
-        if parts and parts[2] != "mo" and parts[1] != "0":
-            finer[horizon] = DAYS if parts[2] == "d" else CLOCK_UNITS
-    for key, _, _, horizon in added:
-        if horizon in finer and finer[horizon] < units.get(key, MONTHS):
-            units[key] = finer[horizon]
-    names.horizons_read = len(names)
-    return units
-
-
 def _running_units(own: NDArray[Any], keys: Any, names: NameList) -> NDArray[Any]:
     """For each row, the finest unit of its key's rows up to it."""
     keys = keys.cast(pa.large_string()).fill_null(DEFAULT_KEY).dictionary_encode()
-    known, codes, rows = _units_so_far(names), keys.indices.to_numpy(), np.arange(len(own))
+    known, codes, rows = names.horizon_units(), keys.indices.to_numpy(), np.arange(len(own))
     units = np.array([known.get(key, MONTHS) for key in keys.dictionary.to_pylist()])[codes]
     for unit in (DAYS, CLOCK_UNITS):
         first, having = np.full(len(keys.dictionary), len(own)), rows[own == unit][::-1]

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from stream_cp.engine.core.batch import LONGEST_TEXT
-from stream_cp.engine.inputs.horizon_lengths import horizon_length
+from stream_cp.engine.inputs.horizon_lengths import horizon_length, note_units, plain_horizon
 from stream_cp.engine.inputs.slot_index import SlotIndex
 from stream_cp.native.store import Store
 from stream_cp.values.scalars import read_name
@@ -18,8 +19,10 @@ from stream_cp.values.scalars import read_name
 DEFAULT_KEY = "default"
 NO_SLOT = -1
 MANY_NAMES = 2048
+MOST_EXPIRED_UNITS = 10_000  # keys
 _BARE = (None, None, None)
 
+Units = dict[str, int]
 Spelling = tuple[str | None, ...]
 """A name as an event gave it, perhaps with stray spaces or no key."""
 
@@ -38,10 +41,22 @@ class NameList(list[Name]):
 
     _columns = dict.fromkeys(Name._fields, pa.nulls(0, pa.large_string()))
 
-    def __init__(self, names: Sequence[Name] = ()) -> None:
+    def __init__(self, names: Sequence[Name] = (), expired_units: Units | None = None) -> None:
         super().__init__(names)
-        self.horizon_units: dict[str, int] = {}  # see `horizons`
-        self.horizons_read = 0
+        self._expired_units = dict(expired_units or {})
+        self._units, self._units_read = dict(self._expired_units), 0
+
+    def horizon_units(self) -> Units:
+        """For each key, the finest unit among its horizons so far: see `horizons`."""
+        note_units(self._units, self[self._units_read :])
+        self._units_read = len(self)
+        return self._units
+
+    def expired_units(self, live: NDArray[np.bool_]) -> Units:
+        """What `horizon_units` would lose without the slots that are not alive."""
+        units = dict(self._expired_units)
+        note_units(units, [self[slot] for slot in np.flatnonzero(~live)])
+        return dict(sorted(list(units.items())[-MOST_EXPIRED_UNITS:]))
 
     def columns(self) -> dict[str, Any]:
         """Each field as an Arrow array, so that output needs no Python for each name."""
@@ -88,9 +103,9 @@ class Names:
         self.renumber([])
         self.slot_of(Name())
 
-    def renumber(self, names: Sequence[Name]) -> None:
+    def renumber(self, names: Sequence[Name], expired_units: Units | None = None) -> None:
         """Take these as the names of the core's slots."""
-        self.by_slot = NameList(names)
+        self.by_slot = NameList(names, expired_units)
         self._index: SlotIndex | None = None
         self.known: dict[Spelling, int] = {n: at for at, n in enumerate(names)}
         self.bare_keys: dict[str | None, int] = {None: 0}  # a shortcut for names with a key alone
@@ -110,8 +125,8 @@ class Names:
         """The same, but None for a name that has no slot yet."""
         if name in self.known:
             return self.known[name]
-        key, *rest = map(self._spelled, name)
-        return self.known.get((key or DEFAULT_KEY, *rest))
+        key, version, group, horizon = map(self._spelled, name)
+        return self.known.get((key or DEFAULT_KEY, version, group, plain_horizon(horizon)))
 
     def slots_of(self, names: Sequence[Spelling]) -> list[int]:
         """`slot_of` for each. New names are added together, which is far quicker."""
@@ -122,10 +137,10 @@ class Names:
         parts = set(chain.from_iterable(map(names.__getitem__, missing)))
         spelled = {part: self._spelled(part) for part in parts}
         too_long = {part for part in spelled.values() if len((part or "").encode()) > LONGEST_TEXT}
-        added: dict[Name, int] = {}
+        plain, added = functools.cache(plain_horizon), dict[Name, int]()
         for at in missing:
             key, version, group, horizon = map(spelled.__getitem__, names[at])
-            name = Name(key or DEFAULT_KEY, version, group, horizon)
+            name = Name(key or DEFAULT_KEY, version, group, plain(horizon))
             if name in self.known:
                 slots[at] = self.known[name]
             elif too_long.isdisjoint(name):
@@ -175,4 +190,5 @@ class Names:
         tickets["slot"] = np.cumsum(kept)[tickets["slot"]] - 1
         for table in ("state.members", "state.slots"):
             core[table] = core[table][kept]
-        self.renumber([name for name, keep in zip(self.by_slot, kept, strict=True) if keep])
+        names = [name for name, keep in zip(self.by_slot, kept, strict=True) if keep]
+        self.renumber(names, self.by_slot.expired_units(kept))

@@ -10,7 +10,7 @@ that is lost or moved shows too. A `Header` comes first and an `End` last. Nothi
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
 import numpy as np
@@ -48,6 +48,7 @@ class Header(Chunk):
     config: dict[str, Any]
     partitions: int
     versions: dict[str, Version]
+    horizon_units: dict[str, Annotated[int, msgspec.Meta(ge=0, le=1)]] = {}  # of expired slots
 
 
 class Keys(Chunk):

@@ -55,6 +55,7 @@ class Snapshot:
                 raise SnapshotError("the snapshot is damaged: it has no header")
         require(between(header.partitions, 1), "the number of partitions")
         self._header, self.partitions = header, header.partitions
+        self.horizon_units = header.horizon_units
         self.config = format_1.stored_config(header.config)
 
     @classmethod

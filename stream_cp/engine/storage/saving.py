@@ -13,7 +13,7 @@ from stream_cp.buffers.window import WINDOW
 from stream_cp.engine.assembly import Assembly
 from stream_cp.engine.core.ledger import ENTRY
 from stream_cp.engine.core.state import ID_HISTORY
-from stream_cp.engine.inputs.names import Name
+from stream_cp.engine.inputs.names import Name, NameList
 from stream_cp.engine.stages.held_outputs import HELD
 from stream_cp.engine.stages.packed_outputs import LISTING, packed_words
 from stream_cp.engine.storage import ledgers, windows
@@ -131,7 +131,7 @@ class Saver:
         self,
         core: Store,
         assembly: Assembly,
-        names: list[Name],
+        names: NameList,
         partitions: int,
         left_out: NDArray[np.int64] | None = None,
     ) -> None:
@@ -148,6 +148,7 @@ class Saver:
             config=msgspec.to_builtins(assembly.config),
             partitions=partitions,
             versions=current_versions(assembly, row_layouts(core)),
+            horizon_units=names.expired_units(core["state.members"]["live"]),
         )
         self.ahead: deque[Chunk] = deque([header])
         self._join = chunker.join_chunks()
