@@ -12,13 +12,13 @@ docs/pools.md has the whole method and its guarantee.
 
 import numpy as np
 
-from stream_cp.calibrators.auto.lanes import load, total
 from stream_cp.calibrators.losses import pinball
 from stream_cp.calibrators.outline import LEVELS
 from stream_cp.config import Config
 from stream_cp.config.score import INTERVAL
 from stream_cp.native.hashing import uniform
 from stream_cp.native.jit import kernel
+from stream_cp.native.simd import load, total
 from stream_cp.parts import KNOTS, MOST_TAILS
 from stream_cp.pools import fitting, forecast, growth, history, state
 from stream_cp.pools.forecast import STEPS

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from stream_cp.calibrators.auto import histogram
-from stream_cp.calibrators.auto.lanes import WIDTH, load, store
 from stream_cp.calibrators.outline import LOGISTIC
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import scratch
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd import WIDTH, load, store
 from stream_cp.parts import KNOTS
 from stream_cp.pools import forecast, growth, history, regression, units
 from stream_cp.pools.forecast import STEPS

@@ -7,7 +7,9 @@ more so the nearer it is to zero.
 
 import numpy as np
 
-from stream_cp.calibrators.auto.lanes import (
+from stream_cp.native.jit import kernel
+from stream_cp.native.records import Record
+from stream_cp.native.simd import (
     WIDTH,
     Lanes,
     clip_lanes,
@@ -17,8 +19,6 @@ from stream_cp.calibrators.auto.lanes import (
     rough_log1p,
     store,
 )
-from stream_cp.native.jit import kernel
-from stream_cp.native.records import Record
 from stream_cp.parts import KNOTS
 from stream_cp.pools import units
 from stream_cp.pools.history import LAGS, RING, error_at, holds, label_at

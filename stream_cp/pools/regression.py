@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_cp.calibrators.auto.lanes import WIDTH, Lanes, load, store, total
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, clear_bytes, scratch
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd import WIDTH, Lanes, load, store, total
 
 _TARGET = WIDTH * WIDTH  # where the sums of inputs times the target start
 _BATCH = record(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cp.calibrators.auto.histogram import HISTOGRAM
-from stream_cp.calibrators.auto.lanes import WIDTH
 from stream_cp.native.records import record
+from stream_cp.native.simd import WIDTH
 from stream_cp.parts import KNOTS, MOST_TAILS
 from stream_cp.pools.growth import MEANS, SLOPE
 from stream_cp.pools.history import HISTORY, SEASONS

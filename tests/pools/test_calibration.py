@@ -5,11 +5,11 @@ import pytest
 
 from benchmarks.panels import Panel, counts, growing, interval_score, judge, split_conformal
 from stream_cp import Monitor
-from stream_cp.calibrators.auto.lanes import load
 from stream_cp.config import parse_config
 from stream_cp.engine import Engine
 from stream_cp.native.entries import run_compiled
 from stream_cp.native.pointers import record_at
+from stream_cp.native.simd import load
 from stream_cp.pools import regression
 
 ALONE = {"calibrator": {"pool": False}}
