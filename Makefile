@@ -52,4 +52,6 @@ $(BIN)/uv:
 	$(INSTALL) --group bench
 	-$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/nannyml && \
 		$(BIN)/uv pip install --quiet --python .venv/nannyml/bin/python nannyml statsmodels
+	-$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/nixtla && \
+		$(BIN)/uv pip install --quiet --python .venv/nixtla/bin/python statsforecast mlforecast
 	touch $@

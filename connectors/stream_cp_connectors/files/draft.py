@@ -62,7 +62,7 @@ class Draft:
         return folder
 
     def renames(self, folder: Path | None = None) -> list[tuple[Path, Path]]:
-        """Each file and the name that it is to take. It gets the mode of the one that it replaces."""
+        """Each file and the name that it is to take. It gets the mode of what it replaces."""
         pairs = [(self.hidden / name, (folder or self.folder) / name) for name in self._names]
         for hidden, target in pairs:
             if target.exists():
