@@ -197,3 +197,16 @@ def test_a_state_is_not_opened_under_a_limit_that_would_drop_keys():
 def test_a_bad_memory_limit_is_named(size):
     with pytest.raises(ConfigError, match=r"limits\.memory must be a size"):
         Monitor(limits={"memory": size})
+
+
+def test_what_a_prediction_froze_in_the_heap_goes_with_it():
+    monitor, rng, sizes = Monitor(), np.random.default_rng(0), []
+    monitor.process(np.zeros(5000), rng.normal(size=5000))
+    for turn in range(3):
+        ids = np.arange(20_000) + 20_000 * turn
+        monitor.process(np.zeros(len(ids)), ids=ids)
+        waiting = monitor.engine.core["state.heap.unused"]
+        monitor.process(labels=rng.normal(size=len(ids)), ids=ids)
+        assert monitor.engine.core["state.heap.unused"] > waiting + 10 * len(ids)
+        sizes.append(len(monitor.engine.core["state.heap.words"]))
+    assert sizes[-1] < 1.1 * sizes[0]

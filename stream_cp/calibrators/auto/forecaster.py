@@ -66,15 +66,16 @@ FORECASTER = record(
     centre=ridge.ridge_of(CENTRE_INPUTS),
     scale=ridge.ridge_of(SCALE_INPUTS),
 )
-FORECAST = record(
-    centre=np.float32,
-    scale=np.float32,  # 0 if there was no forecast
+FORECAST = record(centre=np.float32, scale=np.float32)  # the scale is 0 if there was none
+EXAMPLE = record(
     centre_output=np.int16,  # what each regression answered, in grains
     scale_output=np.int16,
     centre_inputs=(np.int16, WIDTH),
     more_centre_inputs=(np.int16, CENTRE_INPUTS - WIDTH),
     scale_inputs=(np.int8, SCALE_INPUTS),
+    padding=np.int32,  # to whole words
 )
+"""What the regressions need to learn from a forecast's label."""
 
 
 @kernel
@@ -135,8 +136,10 @@ def follow_prediction(model: Record, fitted: Record, prediction: float) -> float
 
 
 @kernel
-def forecast(model: Record, fitted: Record, event: Record, news: Any, frozen: Record) -> None:
-    """Fill a `FORECAST` for the prediction just followed.
+def forecast(
+    model: Record, fitted: Record, event: Record, news: Any, frozen: Record, example: Record
+) -> None:
+    """Fill a `FORECAST` and its `EXAMPLE` for the prediction just followed.
 
     `news` has what each cycle says, the earlier move, how many predictions have waited since the
     last label, the age of that label over its usual age, and what the features say.
@@ -182,11 +185,11 @@ def forecast(model: Record, fitted: Record, event: Record, news: Any, frozen: Re
     stretch = clip(learned + total(priors * load(hints, 0)), 3.0)
     frozen.centre, frozen.scale = level + shift, size * rough_exp(stretch)
     per_grain = 1 / (CENTRE_GRAIN * frozen.scale)
-    frozen.centre_output = clip(shift * per_grain, 32767)
-    frozen.scale_output = learned / CENTRE_GRAIN
-    store(frozen.centre_inputs, 0, clip_lanes(load(inputs, 0) * per_grain, 32767))
-    store(frozen.more_centre_inputs, 0, clip_lanes(load(inputs, WIDTH) * per_grain, 32767))
-    store(frozen.scale_inputs, 0, load(hints, 0) * (1 / SCALE_GRAIN))
+    example.centre_output = clip(shift * per_grain, 32767)
+    example.scale_output = learned / CENTRE_GRAIN
+    store(example.centre_inputs, 0, clip_lanes(load(inputs, 0) * per_grain, 32767))
+    store(example.more_centre_inputs, 0, clip_lanes(load(inputs, WIDTH) * per_grain, 32767))
+    store(example.scale_inputs, 0, load(hints, 0) * (1 / SCALE_GRAIN))
 
 
 @kernel
@@ -268,7 +271,7 @@ def follow_score(model: Record, fitted: Record, event: Record, centre: float, sc
 
 
 @kernel
-def learn(model: Record, fitted: Record, frozen: Record) -> None:
+def learn(model: Record, fitted: Record, frozen: Record, example: Record) -> None:
     """Learn from the score just followed, which had this forecast."""
     scale = np.float64(frozen.scale)
     surprise = model.last_error / scale
@@ -278,17 +281,19 @@ def learn(model: Record, fitted: Record, frozen: Record) -> None:
     if abs(model.last_error) > fitted.huber * scale:
         weight *= fitted.huber / abs(surprise)
     inputs, at = model.centre.examples.inputs, ridge.next_inputs(model.centre)
-    move_bytes(address_of(inputs) + 2 * at, address_of(frozen.centre_inputs), 2 * WIDTH)
-    more = address_of(frozen.more_centre_inputs)
+    move_bytes(address_of(inputs) + 2 * at, address_of(example.centre_inputs), 2 * WIDTH)
+    more = address_of(example.more_centre_inputs)
     move_bytes(address_of(inputs) + 2 * (at + WIDTH), more, 2 * (CENTRE_INPUTS - WIDTH))
     inputs[at + ridge.WIDEST - 1] = 1 / CENTRE_GRAIN
-    output = frozen.centre_output * CENTRE_GRAIN
+    output = example.centre_output * CENTRE_GRAIN
     ridge.add_example(model.centre, CENTRE_GRAIN, output, surprise, weight)
 
     # One Newton step of a log-link regression of the absolute error.
-    store(model.scale.examples.inputs, ridge.next_inputs(model.scale), load(frozen.scale_inputs, 0))
+    store(
+        model.scale.examples.inputs, ridge.next_inputs(model.scale), load(example.scale_inputs, 0)
+    )
     excess = min(abs(surprise), fitted.largest_surprise) - 1
-    ridge.add_example(model.scale, SCALE_GRAIN, frozen.scale_output * CENTRE_GRAIN, excess, 1.0)
+    ridge.add_example(model.scale, SCALE_GRAIN, example.scale_output * CENTRE_GRAIN, excess, 1.0)
 
 
 @kernel

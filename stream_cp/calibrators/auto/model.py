@@ -13,10 +13,10 @@ from stream_cp.calibrators.auto import (
     periods,
     timing,
 )
-from stream_cp.calibrators.auto.state import MODEL, model_of, scanner_of, smoothed_score
+from stream_cp.calibrators.auto.state import MODEL, example_of, model_of, scanner_of, smoothed_score
 from stream_cp.calibrators.extent import score_range
 from stream_cp.config.score import INTERVAL
-from stream_cp.native.heap import resize
+from stream_cp.native.heap import allocate, resize
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, clear_bytes
 from stream_cp.native.records import Record
@@ -29,6 +29,7 @@ CERTAIN, SHARP = 8, 100  # so clear and so short a period needs no coarse scanne
 IDLE_FITS, LARGEST_UNSORTED = 16, 4000  # a window that is not asked for ranks stops sorting
 BURST_SHARE, BURST_MEMORY = 0.3, 500
 
+EXAMPLE_WORDS = forecaster.EXAMPLE.itemsize // 8
 MODEL_WORDS, SCANNER_WORDS = MODEL.itemsize // 8, periods.SCANNER.itemsize // 8
 FORECASTER_SIZE, HISTOGRAM_SIZE = forecaster.FORECASTER.itemsize, histogram.HISTOGRAM.itemsize
 BLOCKS_SIZE = blocks.BLOCKS.itemsize
@@ -60,7 +61,10 @@ def forecast(c: CalibratorCall, in_hindsight: bool) -> None:
     if state.features.length:
         by_features = features.log_stretch(c.heap, state.features, c.frozen.features)
     news = short, long, earlier_move, waited, age, by_features
-    forecaster.forecast(model, fitted, c.event, news, c.frozen.forecast)
+    if not c.frozen.example.block:
+        c.frozen.example.block = allocate(c.heap, EXAMPLE_WORDS)
+        c.frozen.example.length, example_of(c).padding = EXAMPLE_WORDS, 0
+    forecaster.forecast(model, fitted, c.event, news, c.frozen.forecast, example_of(c))
 
 
 @kernel
@@ -71,9 +75,8 @@ def teach(c: CalibratorCall) -> None:
     histogram.count_in_units(whole.scores, score - whole.origin, whole.unit, 1.0)
     level, size = model.scores.slow, model.errors.steady
     usual = state.spread * model.per_unit / 4  # what is often seen is never wild
-    is_current = (
-        frozen.scale > 0 and timing.position_of(state.timing, c.frozen.moment) >= model.first
-    )
+    has_forecast = frozen.scale > 0 and c.frozen.example.block != 0
+    is_current = has_forecast and timing.position_of(state.timing, c.frozen.moment) >= model.first
     if model.first == state.timing.predictions and state.timing.batch > FIRST_FIT:
         forecast(
             c, True
@@ -82,7 +85,7 @@ def teach(c: CalibratorCall) -> None:
     centre, scale = (frozen.centre, frozen.scale) if is_current else (level, size)
     forecaster.follow_score(model, fitted, c.event, centre, max(scale, usual))
     if is_current:
-        forecaster.learn(model, fitted, frozen)
+        forecaster.learn(model, fitted, frozen, example_of(c))
         _count_error(c, (score - model.origin) * model.per_unit - centre, scale)
     if state.timing.lag > 1:
         memory = fitted.plain_memory + fitted.histogram_lags * state.timing.lag

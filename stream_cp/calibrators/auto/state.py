@@ -7,7 +7,7 @@ from stream_cp.calibrators.auto.constants import CONSTANTS
 from stream_cp.calibrators.auto.controller import CONTROLLER
 from stream_cp.calibrators.auto.cycles import CELL
 from stream_cp.calibrators.auto.features import FEATURE
-from stream_cp.calibrators.auto.forecaster import FORECAST, FORECASTER
+from stream_cp.calibrators.auto.forecaster import EXAMPLE, FORECAST, FORECASTER
 from stream_cp.calibrators.auto.histogram import HISTOGRAM
 from stream_cp.calibrators.auto.periods import SCANNER
 from stream_cp.calibrators.auto.timing import MOMENT, TIMING
@@ -93,6 +93,7 @@ def frozen_with(features: int) -> Layout:
     kept = -(-features // WIDTH) * WIDTH
     return record(
         forecast=FORECAST,
+        example=block_of(EXAMPLE),  # none without a model, as for most horizons of a large pool
         moment=MOMENT,
         trust=np.float32,
         whole=np.bool_,
@@ -103,6 +104,11 @@ def frozen_with(features: int) -> Layout:
 @kernel
 def model_of(c: CalibratorCall) -> Record:
     return record_at(block_address(c.heap, c.state.model.block), MODEL)
+
+
+@kernel
+def example_of(c: CalibratorCall) -> Record:
+    return record_at(block_address(c.heap, c.frozen.example.block), EXAMPLE)
 
 
 @kernel
