@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import show
+from stream_cp import Monitor
 from stream_cp.config import parse_config
 from stream_cp.engine import Engine
 from stream_cp.engine.preview.changes import ChangeTracker
 from stream_cp.engine.preview.replica import Replica, ReplicaSettings
 
-ROWS, WARM_UP = 6000, 500
+ROWS, WARM_UP, FRESH_ROWS = 6000, 500, 500
 STALE, UPDATE_EVERY = 1000, 20  # events
-COVERAGE, ALLOWED = 0.9, 0.015
+COVERAGE = 0.9
 
 
 class Served(NamedTuple):
@@ -58,6 +59,23 @@ def coverages(served: Served, labels: np.ndarray) -> tuple[float, float, float]:
     )
 
 
+def fresh_score_ratio(predictions: np.ndarray, labels: np.ndarray, times: np.ndarray) -> float:
+    """Over the last rows, the interval score of a copy that misses no event, over the engine's."""
+    monitor, past = Monitor(coverage=COVERAGE), slice(-FRESH_ROWS)
+    monitor.process(predictions[past], labels[past], timestamps=times[past])
+    replica, tracker = Replica(ReplicaSettings.of(monitor.config)), ChangeTracker(monitor.engine)
+    copy, scores = Monitor.around(replica), np.zeros(2)
+    for prediction, label, time in np.column_stack([predictions, labels, times])[-FRESH_ROWS:]:
+        tracker.find()
+        replica.store(*tracker.take(1))
+        for place, each in enumerate((copy, monitor)):
+            interval = each.predict(prediction, timestamp=time)
+            miss = max(interval.lower - label, label - interval.upper, 0)
+            scores[place] += interval.width + 2 / (1 - COVERAGE) * miss
+        monitor.observe(label)
+    return scores[0] / scores[1]
+
+
 def main(data: Path | None) -> None:
     if not data:
         return
@@ -66,16 +84,13 @@ def main(data: Path | None) -> None:
         table = pd.read_csv(path, nrows=ROWS)
         predictions, labels = table["prediction"].to_numpy(float), table["label"].to_numpy(float)
         stream = predictions, labels, 1e9 + np.arange(len(labels))
-        *_, behind = coverages(serve(*stream, STALE, UPDATE_EVERY), labels)
-        seen, reported, renewed = coverages(serve(*stream, 0, STALE), labels)
-        figures = (f"{each:.3f}" for each in (behind, renewed, seen, reported))
+        seen, reported, behind = coverages(serve(*stream, STALE, UPDATE_EVERY), labels)
+        assert seen == reported
+        *_, renewed = coverages(serve(*stream, 0, STALE), labels)
+        figures = (f"{each:.3f}" for each in (behind, renewed, fresh_score_ratio(*stream)))
         rows.append([path.stem, len(labels), *figures])
-    header = [
-        "stream",
-        "rows",
-        "always 1,000 behind",
-        "renewed every 1,000",
-        "all rows",
-        "reported",
-    ]
-    show(f"Coverage of what was served; the target is {COVERAGE} ± {ALLOWED}", header, rows)
+    show(
+        f"Coverage as served and as reported; the target is {COVERAGE} ± 0.015",
+        ["stream", "rows", "always 1,000 behind", "renewed every 1,000", "a fresh copy's score"],
+        rows,
+    )

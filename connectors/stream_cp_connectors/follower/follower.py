@@ -17,16 +17,14 @@ from prometheus_client.core import GaugeMetricFamily
 
 from stream_cp.answers import Interval
 from stream_cp.engine.preview.replica import ReplicaSettings
-from stream_cp.errors import ConfigError
-from stream_cp_connectors.errors import Failure
 from stream_cp_connectors.follower.copy import Copy
 from stream_cp_connectors.follower.reading import follow
 from stream_cp_connectors.kafka.calibration.records import TOPIC, Update
 from stream_cp_connectors.kafka.clients import connect
-from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal, StateError
+from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
 from stream_cp_connectors.settings import load_settings
 
-RETRY_SECONDS, CLOSE_SECONDS = 0.5, 2
+RETRY_SECONDS, REFUSED_SECONDS, CLOSE_SECONDS = 0.5, 10, 2
 
 _logger = logging.getLogger("stream_cp")
 _open: set["Follower"] = set()
@@ -147,15 +145,17 @@ class Follower:
 
     def _run(self) -> None:
         while not self._closed.is_set():
+            pause = RETRY_SECONDS
             try:
                 self._follow()
-            except (Failure, ConfigError) as problem:
+            except Exception as problem:  # whatever it is, the server must go on getting updates
                 if str(problem) != str(self._problem):
                     _logger.warning("the follower's copy is not being updated: %s", problem)
                 self._problem = problem
-                if isinstance(problem, KafkaRefusal | StateError | ConfigError):
+                if isinstance(problem, KafkaRefusal) or not isinstance(problem, KafkaFailure):
+                    pause = REFUSED_SECONDS
                     self._settled.set()
-            self._closed.wait(RETRY_SECONDS)
+            self._closed.wait(pause)
 
     def _follow(self) -> None:
         with (

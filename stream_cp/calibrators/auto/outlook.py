@@ -54,12 +54,16 @@ def expect(heap: Record, state: Record, expected: Record) -> None:
 
 
 @kernel
-def stale_threshold(
-    track: Record, expected: Record, side: int, fresh: float, usual: float
-) -> float:
-    """A tail's threshold long from now, given its `fresh` one, and that at `expected.centre`."""
-    if not (track.plain < np.inf and fresh < np.inf and usual < np.inf):
-        return fresh
+def without_moves(expected: Record, fresh: float, usual: float) -> float:
+    """What lasts of a `fresh` threshold, given the `usual` one at `expected.centre`."""
+    return usual + expected.independence * (fresh - usual) if usual + fresh < np.inf else fresh
+
+
+@kernel
+def stale_threshold(track: Record, expected: Record, side: int, kept: float, usual: float) -> float:
+    """A tail's threshold long from now, given what is `kept` of its fresh one."""
+    if not (track.plain < np.inf and kept < np.inf and usual < np.inf):
+        return kept
     controller = track.controller
     steering = controller.pace * controller.steering
     stretch = DEBT_PACE * controller.debt + steering * (
@@ -67,7 +71,7 @@ def stale_threshold(
     )
     plain = track.plain + stretch * track.half_width + max(side * expected.drift, 0.0)
     level = plain + KEPT_WIDENING * max(usual - plain, 0.0)
-    return max(level + expected.independence * (fresh - usual), track.floor)
+    return max(level + kept - usual, track.floor)
 
 
 @kernel

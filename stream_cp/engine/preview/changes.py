@@ -13,6 +13,7 @@ from stream_cp.engine.preview.tables import HEADER_WORDS, Tables
 from stream_cp.engine.preview.tabulation import Tabulator
 
 POOL_SAMPLE = 64  # keys, whose median stands for a pool of outputs that are no points
+MOST_POOLS = 500  # counting each horizon; their tables are large, and are made at one go
 _DEAD = 0
 
 
@@ -77,14 +78,14 @@ class ChangeTracker:
         _, firsts = np.unique(rows["horizon"][slots], return_index=True)
         pool_names = engine.core["state.pools.rows"]["engine"]["name"]
         found: dict[TableName, NDArray[np.float64]] = {}
-        groups = np.split(slots, firsts)[1:]
         # Forms share a name. Points have the last word, or else the largest group.
-        for group in sorted(
-            groups, key=lambda each: (members["form"][each[0]] == POINT, len(each))
-        ):
+        are_points, groups = members["form"] == POINT, np.split(slots, firsts)[1:]
+        for group in sorted(groups, key=lambda each: (are_points[each[0]], len(each)))[
+            -MOST_POOLS:
+        ]:
             pool = pool_names[rows["pool"][group[0]]]
             text = pool["text"][: pool["length"]].tobytes().decode() or None
-            if len(table := self._newcomer(group, members["form"][group[0]] == POINT)):
+            if len(table := self._newcomer(group, are_points[group[0]])):
                 found[pool_table_name(text, engine.names.by_slot[group[0]])] = table
         lengths = np.array([*map(len, found.values())], np.int32)
         return Changes([*found], Tables(lengths, np.concatenate([np.zeros(0), *found.values()])))

@@ -218,21 +218,27 @@ def _add_point_table(core: Record, source: Record, job: Record, index: int) -> b
     header, usual = record_at(table, HEADER), row_at(table, tails.size, rows // 2)
     header.whole, header.next_time, header.gap = core.event.whole, next_time, gap
     for at in range(rows if job.is_auto else 0):
-        _add_stale(core, slot, expected, row_at(table, tails.size, at), usual)
+        _add_stale(core, slot, expected, row_at(table, tails.size, at), usual, at in (0, rows - 1))
     return True
 
 
 @kernel
-def _add_stale(core: Record, slot: Record, expected: Record, cells: Any, usual: Any) -> None:
-    """A stale interval is no narrower than the fresh one, and contains the narrower levels."""
+def _add_stale(
+    core: Record, slot: Record, expected: Record, cells: Any, usual: Any, is_far: bool
+) -> None:
+    """A stale interval is no narrower than a usual fresh one, and holds the narrower levels.
+
+    A prediction that `is_far` from any seen keeps all its width: plain errors say little of it.
+    """
     tails, sides = core.calibration.tails, core.calibration.sides
     stale = FRESH + tails.size
     for first in range(0, tails.size, sides):
         lost = 0.0
         for tail in range(first, first + sides):
             track, side, fresh = _track(core, slot, tail), row(tails, tail, TAIL).side, FRESH + tail
-            threshold = outlook.stale_threshold(track, expected, side, cells[fresh], usual[fresh])
-            cells[stale + tail], lost = threshold, lost + cells[fresh] - threshold
+            kept = outlook.without_moves(expected, cells[fresh], usual[fresh])
+            cells[stale + tail] = outlook.stale_threshold(track, expected, side, kept, usual[fresh])
+            lost += (cells[fresh] if is_far else kept) - cells[stale + tail]
         for place in range(stale + first, stale + first + sides):
             cells[place] += lost / sides if lost > 0 else 0.0
             if first:

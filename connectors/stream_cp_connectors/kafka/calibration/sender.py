@@ -97,7 +97,7 @@ class Sender:
                 bases[place] = opened[place]
             update.base = bases.get(place, UNKNOWN)
             writer.send(place, [pack(update)])
-            if link.queue.empty() or update.ends_full:
+            if update.words or update.ends_full or link.queue.empty():
                 writer.flush()
             if update.ends_full and update.base:
                 replaced.append((time.monotonic() + KEEP_SECONDS, place, update.base))
