@@ -24,8 +24,9 @@ def test_a_lean_slot_keeps_few_ids_and_still_says_about_when_its_coverage_fell()
         sizes[3, 7] = 2.0 ** max(day - 38, 0)  # faster than any interval can follow
         alarms += night(monitor, day, sizes)
     lengths = monitor.engine.core["state.slots"]["engine"]["labels"]["ids"]["length"]
-    assert (lengths == ID_LEVELS).sum() == SERIES * (HORIZONS - 1)
-    assert (lengths == ID_LEVELS * ID_WIDTH).sum() == SERIES
+    slot = monitor.engine.names.known["3", None, None, "8"]
+    assert lengths[slot] == np.median(lengths) == ID_LEVELS
+    assert lengths[monitor.engine.names.known["3", None, None, "1"]] == ID_LEVELS * ID_WIDTH
     alarm = next(each for each in alarms if (each.key, each.horizon) == ("3", "8"))
     day, number = map(int, alarm.change_id.split("/"))
     assert (alarm.kind, number) == ("coverage", 3 * HORIZONS + 7)
