@@ -19,12 +19,14 @@ from stream_cp.tables.beside import answers, by_row, free_name
 from stream_cp.tables.column_map import ColumnMap
 from stream_cp.tables.header import SAMPLE_ROWS, Header
 from stream_cp.tables.joining import combine
+from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp.tables.layouts import Request, recognise
 from stream_cp.tables.reader import ColumnReader
 from stream_cp.tables.schedule import Labels, Schedule
 from stream_cp.tables.settings import TableSettings, map_fields, map_label_fields
 
 Frame = TypeVar("Frame")
+_LABELS = "the table of labels"
 
 
 def backtest(
@@ -54,8 +56,8 @@ def backtest(
         for classes. They are null in a row that got no interval; a warning counts the rejected.
 
     Raises:
-        InputError: If a field is missing, most rows are rejected, or the table shows that its
-            labels were not known at once and does not say when they were.
+        InputError: If a field is missing, most rows are rejected, `labels` is mostly unreadable or
+            matches nothing, or the table shows that its labels came late but not how late.
 
     >>> table = pa.table({"prediction": [0] * 6, "label": [1, 2, 3, 4, 5, 6]})
     >>> backtest(table, coverage=0.8, calibrator={"method": "window"})["upper"].to_pylist()
@@ -71,18 +73,20 @@ def backtest(
     apart = None
     if labels is not None:
         own_fields = map_label_fields(label_fields or {}, fields or {})
-        apart = Labels(partial(_read, "the table of labels", labels, notation), own_fields)
+        apart = Labels(partial(_read, _LABELS, labels, notation), own_fields)
     schedule = Schedule(partial(_read, "the table", forecasts, notation), apart, request, notation)
-    found = _play(schedule, Engine(config))
+    found = _play(schedule, Engine(config), LabelsCheck(_LABELS) if apart else None)
     return _with_columns(forecasts, by_row(found, found.schema, 0, len(forecasts)))  # type: ignore[arg-type]
 
 
-def _play(schedule: Schedule, engine: Engine) -> pa.Table:
+def _play(schedule: Schedule, engine: Engine, labels: LabelsCheck | None) -> pa.Table:
     check, events, rejected, example = DelayCheck(engine.config), 0, 0, ""
     found: list[pa.Table] = []
     for batch in schedule.all_batches():
         results = engine.process(batch.columns, batch.refused)
         found += answers(batch, results, schedule.layout)
+        if labels:
+            labels.record(batch, results)
         if schedule.assumes_at_once:
             check.record(batch, results)
         if results.rejected and not example:
@@ -91,6 +95,8 @@ def _play(schedule: Schedule, engine: Engine) -> pa.Table:
     complaint = f"{rejected:,} of {events:,} events were rejected, first {example}"
     if 2 * rejected > events or not found:
         raise InputError(complaint if rejected else "the table has no predictions")
+    if labels and (fault := labels.fault(engine.counters())):
+        raise InputError(fault)
     if rejected:
         warnings.warn(complaint, stacklevel=3)
     if not engine.counters()["labels"] + engine.counters()["held_labels"]:

@@ -25,7 +25,7 @@ class Assumption(NamedTuple):
     width_a_day_late: float | None = None
 
     def __str__(self) -> str:
-        said = "Each label is taken as known before the next forecast, and the widths lean on that."
+        said = "The widths assume that each label was known before the next forecast."
         if self.width and self.width_a_day_late:
             issued, late = _rounded(self.width), _rounded(self.width_a_day_late)
             said += f" The mean width, {issued}, is {late} with labels a day late."

@@ -258,7 +258,7 @@ def test_a_night_run_again_changes_nothing(run):
         assert "stays as it is" in run(*night(20, False), *KEPT)["notes"][-1]
         assert everything() == first
     assert "only the last run" in run("past.csv", *KEPT, status=2)
-    assert "play the runs in order" in run(*night(5, True), *KEPT, status=2)
+    assert "replay the runs in order" in run(*night(5, True), *KEPT, status=2)
     assert everything() == first
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import stream_cp
+from stream_cp.errors import InputError
 from stream_cp_connectors.cli import execute
 
 RANDOM = np.random.default_rng(0)
@@ -76,6 +78,20 @@ def test_chargebacks_that_match_nothing_fail_unless_other_nights_have_their_paym
     notes = " ".join(run(labels, *MATURING, options=["--state", "state"])["notes"])
     assert "matches a prediction" in notes
     assert "Only one class has been labelled" in notes
+
+
+def test_backtest_and_compare_refuse_such_chargebacks_too(run, capsys):
+    join = {"matures": "5d", "default_label": 0}
+    assert len(stream_cp.backtest(PAYMENTS, CHARGEBACKS, join=join)) == len(PAYMENTS)
+    with pytest.raises(InputError, match="labels could not be read"):
+        stream_cp.backtest(PAYMENTS, CHARGEBACKS.assign(timestamp="01/02/2026"), join=join)
+    labels = CHARGEBACKS.assign(id=-CHARGEBACKS.id)
+    with pytest.raises(InputError, match="matches a prediction"):
+        stream_cp.backtest(PAYMENTS, labels, join=join)
+    labels.to_csv("labels.csv", index=False)
+    settings = [f"--set={each}" for each in MATURING]
+    assert execute(["compare", "payments.csv", "--labels=labels.csv", *settings]) == 2
+    assert "matches a prediction" in capsys.readouterr().err
 
 
 def test_a_class_earns_nothing_from_sets_that_were_not_calibrated(run):

@@ -21,6 +21,7 @@ from stream_cp.evaluation import comparison
 from stream_cp.evaluation.comparison import Columns, Scorecard
 from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import Batch
+from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp.values.columns import concatenate
 from stream_cp_connectors.errors import InputError
 from stream_cp_connectors.files.inputs import Inputs
@@ -106,15 +107,19 @@ def _survey(
     job: Comparison, batches: Sequence[Batch], config: Config, delays: DelayCheck
 ) -> tuple[int, int]:
     """How many events are rejected, and how many labels the busiest key has."""
-    engine = Engine(config)
+    engine, labels = Engine(config), LabelsCheck(name_of(job.labels)) if job.labels else None
     for batch in batches:
         results = engine.process(batch.columns, batch.refused)
         delays.record(batch, results)
+        if labels:
+            labels.record(batch, results)
         if job.delay is not None and batch.columns.keys() & {"target_time", "label_time"}:
             raise InputError("--delay does not fit a file with target times: set join.label_delay")
         if job.delay is not None and (results.labelled & ~results.predicted).any():
             raise InputError("--delay needs each label in its prediction's row; these come later")
     engine.flush()
+    if labels and (fault := labels.fault(engine.counters())):
+        raise InputError(fault)
     return engine.counters()["rejected"], int(np.max(engine.keys()["labels"], initial=0))
 
 

@@ -2,20 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from stream_cp.engine import Results
 from stream_cp.engine.inputs.lists import read_labels
-from stream_cp.fields import FIELDS
-from stream_cp.tables.batch import Batch, as_cells
+from stream_cp.tables.batch import Batch
 from stream_cp.tables.reader import numbers_of
 
-_UNUSED_LABELS = ("early_labels", "unmatched", "repeats", "revisions", "rejected")
 _MOST_REASONS = 50
 _FEWEST_LABELS = 20
 _PARTICULARS = re.compile(r"""(, not | is -?\d).*|'.*'|".*"|\d+""")
@@ -69,59 +64,6 @@ class Rejections:
     def commonest(self) -> list[tuple[int, Example]]:
         """Each reason's count and first event."""
         return [(count, self._examples[kind]) for kind, count in self._by_reason.most_common()]
-
-
-class LabelsFile:
-    """Notices a file of labels that is of no use. The forecasts' many rows would hide that."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._read = self._unreadable = 0
-        self._first_unreadable: Example | None = None
-        self._examples: dict[str, str] = {}
-
-    def record(self, batch: Batch, results: Results) -> None:
-        """Add one batch."""
-        if "label" in batch.columns:
-            is_label = batch.columns["label"].is_valid().to_numpy(zero_copy_only=False)
-            self._read += int((is_label & ~results.predicted).sum())
-            self._note_example("a label", batch, is_label & ~results.predicted)
-        self._note_example("a prediction", batch, results.predicted)
-        if batch.refused:
-            rows = np.array(sorted(batch.refused))
-            origins = batch.origins(rows)
-            own = np.flatnonzero(pc.equal(origins["file"], self._name))
-            self._unreadable += len(own)
-            if len(own) and not self._first_unreadable:
-                line, reason = origins["line"][own[0]].as_py(), batch.refused[rows[own[0]]].reason
-                self._first_unreadable = Example(self._name, line, reason)
-
-    def unreadable(self) -> str | None:
-        """Why, if most of its rows could not be read."""
-        if not self._first_unreadable or self._unreadable <= self._read:
-            return None
-        file, line, reason = self._first_unreadable
-        counts = f"{self._unreadable:,} of {self._unreadable + self._read:,}"
-        return f"{counts} labels could not be read, the first on line {line} of {file}: {reason}"
-
-    def unmatched(self, counters: Mapping[str, int]) -> str | None:
-        """A sentence, if none of its labels found a prediction."""
-        lost = sum(counters[name] for name in _UNUSED_LABELS)
-        if not 0 < self._read <= lost or counters["labels"] > counters["defaulted"]:
-            return None
-        examples = ", and ".join(f"{what} has {how}" for what, how in self._examples.items())
-        return f"none of the {self._read:,} labels in {self._name} matches a prediction: {examples}"
-
-    def _note_example(self, what: str, batch: Batch, rows: NDArray[np.bool_]) -> None:
-        if what in self._examples or not rows.any():
-            return
-        values = {
-            name: as_cells(FIELDS[name], batch.columns[name][rows.argmax() :][:1])[0].as_py()
-            for name in ("id", "key", "target_time")
-            if name in batch.columns
-        }
-        parts = [f"{name} {str(value)!r}" for name, value in values.items() if value is not None]
-        self._examples[what] = ", ".join(parts) or "no id"
 
 
 class BinaryLookalike:

@@ -12,13 +12,13 @@ from stream_cp.engine import Engine, Results
 from stream_cp.evaluation import Evaluation, evaluated
 from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import Batch
+from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp.tables.schedule import OutOfOrder, Schedule
 from stream_cp_connectors.errors import Failure, InputError
 from stream_cp_connectors.files.commit import commit
 from stream_cp_connectors.files.draft import Draft
 from stream_cp_connectors.files.inputs import Inputs
 from stream_cp_connectors.files.pacing import processed
-from stream_cp_connectors.files.remarks import LabelsFile
 from stream_cp_connectors.files.source import name_of
 from stream_cp_connectors.files.state import StateFile
 from stream_cp_connectors.files.summary import Summary
@@ -98,7 +98,7 @@ class _Run:
         engine = engine or Engine(config, free_gil=True)
         summary = Summary(name_of(replay.file), engine, evaluation, for_people=not replay.as_json)
         if replay.labels:
-            summary.labels_file = LabelsFile(name_of(replay.labels))
+            summary.labels_file = LabelsCheck(name_of(replay.labels))
         summary.whole_history = state is None
         delays = DelayCheck(self._config)
         with ExitStack() as stack:
@@ -120,7 +120,7 @@ class _Run:
                 summary.notes.append("The last run was stopped as it saved, and is now saved.")
             if state and state.repeated:
                 outcome = "stays as it is" if state.unchanged else "now has this run in its place"
-                summary.notes.append(f"This input was the last one played. The state {outcome}.")
+                summary.notes.append(f"This input repeats the last run. The state {outcome}.")
             outputs.publish(summary, self._inputs)
         return summary
 

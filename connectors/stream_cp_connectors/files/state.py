@@ -120,7 +120,7 @@ class StateFile:
         if reached is not None and -math.inf < last < reached:
             raise InputError(
                 f"{self._path} has learned labels from {_shown(reached)}, and these forecasts end "
-                f"at {_shown(last)}: play the runs in order, with only the labels known by then"
+                f"at {_shown(last)}: replay the runs in order, with only the labels known by then"
             )
         other_bytes = self._inputs not in self._manifest.inputs
         if self.repeated and other_bytes and engine.counters()["labels"] < self._manifest.labels:

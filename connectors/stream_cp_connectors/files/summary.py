@@ -13,7 +13,8 @@ from stream_cp.evaluation import Evaluation, Figures
 from stream_cp.evaluation.totals import ratio
 from stream_cp.tables.assumption import Assumption
 from stream_cp.tables.batch import Batch
-from stream_cp_connectors.files.remarks import BinaryLookalike, LabelsFile, Rejections, advice_on
+from stream_cp.tables.labels_check import LabelsCheck
+from stream_cp_connectors.files.remarks import BinaryLookalike, Rejections, advice_on
 from stream_cp_connectors.triage.incidents import Incidents, scope_of, subject_of
 
 _MAX_MARKS = 2048
@@ -32,7 +33,7 @@ class Summary:
         self.rejections = Rejections()
         self.notes: list[str] = []
         self.assumption: Assumption | None = None
-        self.labels_file: LabelsFile | None = None
+        self.labels_file: LabelsCheck | None = None
         self.whole_history = True  # or else other runs have the predictions of some labels
         self._lookalike = BinaryLookalike()
         self._counts: Counter[str] = Counter()
@@ -110,8 +111,9 @@ class Summary:
     def _labels_fault(self) -> str | None:
         if not self.labels_file:
             return None
-        unmatched = self.labels_file.unmatched(self.counters()) if self.whole_history else None
-        return self.labels_file.unreadable() or unmatched
+        if self.whole_history:
+            return self.labels_file.fault(self.counters())
+        return self.labels_file.unreadable()
 
     @property
     def _mostly_rejected(self) -> bool:

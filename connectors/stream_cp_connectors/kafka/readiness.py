@@ -89,7 +89,7 @@ def _check_timeout(cluster: Cluster, timeout: int) -> Iterator[Finding]:
 def _check_state(shard: Shard, settings: Settings, topology: Topology) -> Iterator[Finding]:
     changes = fit(shard, settings, topology)
     fate = "will be carried over to these settings" if changes else "fits these settings"
-    yield Finding("ok", f"the state of partition {shard.partition} is whole, and {fate}")
+    yield Finding("ok", f"the state of partition {shard.partition} is intact, and {fate}")
     needed, limit = shard.engine.memory_needed(), shard.engine.config.limits.memory_bytes
     size = f"partition {shard.partition} needs {in_mib(needed)}"
     size += f", and limits.memory gives it {in_mib(limit)}"

@@ -152,12 +152,12 @@ def _count_shards(kafka: KafkaSettings, existing: dict[str, int]) -> int:
     if predictions != labels:
         raise TopicMismatch(
             f"{kafka.predictions_topic} has {predictions} partitions and {kafka.labels_topic} has "
-            f"{labels}, so labels would miss their predictions: even them or {REPARTITION_ADVICE}"
+            f"{labels}, so labels would miss their predictions: match them or {REPARTITION_ADVICE}"
         )
     if state and state > predictions:
         raise TopicMismatch(
             f"{kafka.topic('state')} has {state} partitions and {kafka.predictions_topic} only "
-            f"{predictions}, so state would be left behind: even them or {REPARTITION_ADVICE}"
+            f"{predictions}, so state would be left behind: match them or {REPARTITION_ADVICE}"
         )
     return predictions
 
