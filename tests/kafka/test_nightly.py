@@ -11,7 +11,7 @@ from stream_cp_connectors.cli import execute
 pytestmark = pytest.mark.xdist_group("broker")
 
 DAY, START = 86_400, 1_700_006_400
-SETTINGS = ["interval.paths=true", "interval.totals=[2]"]
+SETTINGS = ["calibrator.method=auto", "interval.paths=true", "interval.totals=[2]"]
 ENDS = ("lower", "upper", "path_lower", "path_upper", "total_2_lower", "total_2_upper")
 FIELDS = ("key", "pool", "timestamp", "target_time", "prediction", "label")
 
