@@ -180,7 +180,10 @@ def test_what_was_issued_before_any_label_keeps_no_promise(live, output):
 def test_one_labelled_key_in_ten_is_not_good_news(live):
     silent = {"key": list("abcdefghi") * 50, "prediction": np.zeros(450)}
     found = judged(silent, {"prediction": np.zeros(500), "label": errors((500, 1))}, live=live)
-    assert found[:2] == ("warn", "9 of 10 series have had no label")
+    assert found[:2] == (
+        "warn",
+        "9 of 10 series have had no label" + " since the service started" * live,
+    )
 
 
 @pytest.mark.parametrize(("growth", "tone"), [(1, "good"), (3, "bad")])

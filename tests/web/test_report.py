@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from stream_cp_connectors.cli import execute
+from stream_cp_connectors.web import history as history_module
 from stream_cp_connectors.web import report as report_module
 from tests.web.pages import (
     ACCENT,
@@ -171,6 +172,18 @@ def test_every_key_is_found_and_the_command_shown_draws_it(page, open_report, mo
     page.reload()
     assert pixels(page.locator("#labels"), ACCENT) > 100
     assert page.text_content("#labels .whose") == key
+    expect(page.locator("#undrawn")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("key", "charts"), [("a", 1), ("c", 0)])
+def test_a_key_that_got_few_points_or_none_has_the_command_too(
+    page, open_report, monkeypatch, key, charts
+):
+    monkeypatch.setattr(history_module, "REPORT_CELLS", 16)
+    report = open_report(joined(*(events(each, 300) for each in "abc")))
+    page.goto(f"{report.as_uri()}#key={key}")
+    expect(page.locator("#undrawn")).to_contain_text(f"--draw={key}")
+    expect(page.locator("#labels")).to_have_count(charts)
 
 
 def test_a_keyboard_reaches_rows_values_and_the_zoom(page, open_report):

@@ -14,6 +14,7 @@ from stream_cp.config import Config
 from stream_cp.engine import Engine, Name, Results
 from stream_cp.evaluation.slot_map import SlotMap
 from stream_cp.evaluation.totals import Totals
+from stream_cp_connectors.web.detail import Detail
 from stream_cp_connectors.web.history import History, KeyTable
 from stream_cp_connectors.web.models import ModelFigures
 from stream_cp_connectors.web.page import page
@@ -119,9 +120,10 @@ def _view(survey: Survey, models: ModelFigures, query: Mapping[str, str]) -> Vie
     found.sort(key=lambda place: ranking.keys[place].lower() != find)
     incidents, details = survey.incidents[:INCIDENTS_LISTED], []
     if key is not None and key in ranking.place:
-        details = [series := survey.series(key)]
-        survey.draw(series, [_chosen_stream(series, query)], models)
-        incidents += [each for each in survey.incidents_of(key) if each not in incidents]
+        detail = Detail(survey, models, key)
+        detail.draw([_chosen_stream(detail, query)])
+        details = [detail.view]
+        incidents += [each for each in detail.incidents if each not in incidents]
     return view | {
         "verdict": verdict(survey, view["classifier"]),
         "incidents": [incident_view(survey.history, each) for each in incidents],
@@ -132,16 +134,13 @@ def _view(survey: Survey, models: ModelFigures, query: Mapping[str, str]) -> Vie
     }
 
 
-def _chosen_stream(series: View, query: Mapping[str, str]) -> int:
-    """The worst of those that have the query's version, group and horizon. `state.js` agrees."""
-    first = int(series["first"])
-    for place in (first, *range(len(series["streams"]))):
-        parts = zip(
-            ("version", "group", "horizon"), series["streams"][place]["stream"], strict=True
-        )
+def _chosen_stream(detail: Detail, query: Mapping[str, str]) -> int:
+    """The first of those that have the query's version, group and horizon. `state.js` agrees."""
+    for place in (detail.first, *range(len(detail.names))):
+        parts = zip(("version", "group", "horizon"), detail.names[place][1:], strict=True)
         if all(query.get(name, part or "") == (part or "") for name, part in parts):
             return place
-    return first
+    return detail.first
 
 
 def _if_local(route: Route, request: Request) -> Response:

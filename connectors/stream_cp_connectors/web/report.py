@@ -8,6 +8,7 @@ import msgspec
 from stream_cp.engine import Engine, Results
 from stream_cp.evaluation import Figures
 from stream_cp.evaluation.slot_map import SlotMap
+from stream_cp_connectors.web.detail import Detail
 from stream_cp_connectors.web.history import History
 from stream_cp_connectors.web.models import ModelFigures
 from stream_cp_connectors.web.page import page
@@ -44,7 +45,7 @@ class Report:
         drawn: Collection[str] = (),
     ) -> None:
         self._engine, self._figures = engine, figures
-        self._names = {"source": source, "command": command}
+        self._names: View = {"source": source, "command": command}
         self._slots = SlotMap(figures.rows.__getitem__)
         self._history = History(
             engine.config, figures.totals, figures.rows, live=False, pinned=drawn
@@ -97,22 +98,24 @@ def _add_details(view: View, survey: Survey, models: ModelFigures, asked: Sequen
     for key in dict.fromkeys([*asked, *known, *survey.ranking.keys]):
         if spent > budget and key not in asked:
             break
-        series = survey.series(key)
-        streams, first = range(len(series["streams"])), series["first"]
+        detail = Detail(survey, models, key)
+        streams, first = range(len(detail.names)), detail.first
         if key in asked:
-            survey.draw(series, streams, models)
+            detail.draw(streams)
         elif spent > FULL_SHARE * budget:
-            survey.draw(series, [first], models, SKETCH_POINTS)
+            detail.draw([first], SKETCH_POINTS)
         else:
-            survey.draw(series, [first], models)
-            if more := set(streams[: SERIES_BYTES // _size(series["streams"][first])]) - {first}:
-                survey.draw(series, more | {first}, models)
-        untold = [each for each in survey.incidents_of(key) if each not in told]
+            detail.draw([first])
+            if more := set(streams[: SERIES_BYTES // _size(detail.view["streams"][first])]) - {
+                first
+            }:
+                detail.draw(more | {first})
+        untold = [each for each in detail.incidents if each not in told]
         told.update(untold)
         incidents = [incident_view(survey.history, each) for each in untold]
-        view["details"].append(series)
+        view["details"].append(detail.view)
         view["incidents"] += incidents
-        spent += _size(series) + _size(incidents)
+        spent += _size(detail.view) + _size(incidents)
 
 
 def _size(view: object) -> int:

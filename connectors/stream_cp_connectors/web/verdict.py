@@ -1,7 +1,6 @@
 """Says in plain words what is wrong, the worst first. Having no evidence is never good news."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -23,11 +22,8 @@ _BOUNDS = "An interval gets bounds only from labels that came before its predict
 def verdict(survey: Survey, classifier: View | None) -> list[View]:
     """Findings, each with a `tone`, a `headline` and some `detail`. The first is the verdict."""
     if not survey.ranking.keys:
-        return [
-            _finding(
-                "none", "Waiting for events" if survey.history.live else "No event was accepted"
-            )
-        ]
+        headline = "Waiting for events" if survey.history.live else "No event was accepted"
+        return [_finding("none", headline)]
     words = _Words(survey)
     found = [*words.harm(), *words.doubts(classifier["classes"] if classifier else ())]
     return found + words.all_together(is_alone=not found)
@@ -39,6 +35,7 @@ class _Words:
         streams = len(survey.names) / len(self._ranking.keys)
         self._together = Status(int(judge(survey.together, survey.target, streams=streams)))
         self._is, self._are = ("is", "are") if self._live else ("was", "were")
+        self._since = " since the service started" * self._live
         self._open = [each for each in survey.incidents if each.is_open]
 
     def harm(self) -> Iterator[View]:
@@ -57,7 +54,7 @@ class _Words:
             yield _finding("bad", f"Coverage {self._is} below target", *detail)
         elif short:
             headline = f"Coverage {self._is} below target{self._whose(short)}"
-            yield _finding("bad", headline, self._shortfall(), key=short[0])
+            yield _finding("bad", headline, self._shortfall())
 
     def doubts(self, classes: Sequence[View]) -> Iterator[View]:
         unbounded = self._keys_that_are(Status.UNBOUNDED)
@@ -66,7 +63,7 @@ class _Words:
             yield _finding("warn", headline, self._coverage(), _BOUNDS)
         elif unbounded:
             headline = f"Most intervals {self._are} unbounded{self._whose(unbounded)}"
-            yield _finding("warn", headline, _BOUNDS, key=unbounded[0])
+            yield _finding("warn", headline, _BOUNDS)
         if short := [each for each in classes if each["status"] == Status.BELOW_TARGET]:
             name, labels, coverage = (short[0][field] for field in ("name", "labels", "coverage"))
             more = f" and {len(short) - 1:,} more" * (len(short) > 1)
@@ -77,11 +74,11 @@ class _Words:
         silent, series = int((self._ranking.counts.labels == 0).sum()), len(self._ranking.keys)
         if series / 2 <= silent < series:
             headline = f"{silent:,} of {series:,} series {'has' if silent == 1 else 'have'} had"
-            yield _finding("warn", f"{headline} no label", _JOINING)
+            yield _finding("warn", f"{headline} no label{self._since}", _JOINING)
 
     def all_together(self, is_alone: bool) -> list[View]:
         """What is left to say of coverage."""
-        together, since = self._together, " since the service started" * self._live
+        together, since = self._together, self._since
         if together in (Status.BELOW_TARGET, Status.UNBOUNDED):
             return []
         if together == Status.NO_LABELS:
@@ -109,21 +106,21 @@ class _Words:
     def _collapse(self) -> Iterator[View]:
         """The latest labels weigh little in each series' counts, so they are judged alone."""
         fleet, target = self._survey.fleet, self._survey.target
-        if not fleet or not 1 - fleet["coverage"][-1] > COLLAPSE * (1 - target):
+        if not fleet or self._together == Status.BELOW_TARGET:
             return
         coverage, labels = fleet["coverage"][-1], fleet["n"][-1]
-        if judge(Counts(labels, labels, coverage * labels), target) == Status.BELOW_TARGET:
+        status = judge(Counts(labels, labels, coverage * labels), target)
+        if status == Status.BELOW_TARGET and 1 - coverage > COLLAPSE * (1 - target):
             headline = "Coverage has just fallen" if self._live else "Coverage fell at the end"
             detail = f"{coverage:.1%} of the last {labels:,} labels were covered."
-            if self._together != Status.BELOW_TARGET:
-                yield _finding("bad", headline, detail)
+            yield _finding("bad", headline, detail)
 
     def _of_incidents(self, tone: str, incidents: Sequence[Incident], advice: str = "") -> View:
         first, others = incidents[0], len(incidents) - 1
         where = f" in {first.subject}" if first.is_shared else self._whose([first.subject])
         more = f"{_counted(others, 'more incident')} {'is' if others == 1 else 'are'} open."
         detail = advice, more * bool(others)
-        return _finding(tone, first.cause.headline + where, *detail, incident=first.number)
+        return _finding(tone, first.cause.headline + where, *detail) | {"incident": first.number}
 
     def _keys_that_are(self, status: Status) -> list[str]:
         return [self._ranking.keys[at] for at in np.flatnonzero(self._ranking.status == status)]
@@ -159,5 +156,5 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _finding(tone: str, headline: str, *sentences: str, **links: Any) -> View:
-    return {"tone": tone, "headline": headline, "detail": " ".join(filter(None, sentences))} | links
+def _finding(tone: str, headline: str, *sentences: str) -> View:
+    return {"tone": tone, "headline": headline, "detail": " ".join(filter(None, sentences))}

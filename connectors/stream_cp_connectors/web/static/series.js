@@ -33,17 +33,21 @@ function streamPicker({ streams }, chosen, key, { statuses }) {
   return PARTS.map(picker);
 }
 
-/** Why there is no picture; in a report, with the command that draws it. */
-function undrawn(view, key, isAnswered) {
-  if (!view.command)
-    return h(
-      "p.empty",
-      { id: "undrawn" },
-      isAnswered ? "Loading…" : "The service does not answer, so this cannot be drawn.",
-    );
-  const command = [...view.command, `--draw=${key}`].map(quoted).join(" ");
-  const words = "The report draws only the worst series in full. To draw all of this one, run:";
-  return h("div.wide", { id: "undrawn" }, h("p.quiet", {}, words), h("pre", { tabindex: 0 }, command));
+const COARSE_POINTS = 128;
+
+/** What is lacking of a stream's picture, and why. A report gives the command that draws it in full. */
+function undrawn(stream, view, key, isAnswered) {
+  const picture = stream?.picture;
+  const isCoarse = view.command && picture?.stride > 1 && picture.x.length <= COARSE_POINTS;
+  if (picture ? !isCoarse : stream?.labels === 0) return null;
+  if (view.command) {
+    const words = "The report draws only the worst series in full. To draw all of this one, run:";
+    const command = [...view.command, `--draw=${key}`].map(quoted).join(" ");
+    return h("div.wide", { id: "undrawn" }, h("p.quiet", {}, words), h("pre", { tabindex: 0 }, command));
+  }
+  const waiting = isAnswered ? "Loading…" : "The service does not answer, so this cannot be drawn.";
+  const crowded = "With so many streams, this one gets a chart only once it raises an alarm.";
+  return h("p.empty", { id: "undrawn" }, picture === null ? crowded : waiting);
 }
 
 function zoomButtons(picture, incidents, pin) {
@@ -103,7 +107,6 @@ function detailCard(view, key, pin, { isAnswered, isCurrent }) {
     series ? series.incidents.includes(each.number) : each.keys.includes(key),
   );
   const isMissing = isCurrent && (series ? !chosen : !line);
-  const isUndrawn = !isMissing && (!chosen || !("picture" in chosen));
   const absence = `${view.pulses ? "This replica holds" : "This report has"} no ${series ? "such stream of this key" : "key of this name"}.`;
   return h(
     "section.card",
@@ -130,7 +133,7 @@ function detailCard(view, key, pin, { isAnswered, isCurrent }) {
     h(
       "div.figures",
       { id: "figures" },
-      isUndrawn && undrawn(view, key, isAnswered),
+      !isMissing && undrawn(chosen, view, key, isAnswered),
       chosen
         ? seriesFigures(view, series, chosen, incidents, pin)
         : alarmLog(
