@@ -135,6 +135,8 @@ def test_a_classifier_gets_only_charts_that_have_something_to_say(
     assert sum(int(re.sub(r"\D", "", each)) for each in sets) == 1500
     if labelled > 3:
         assert sorted(page.locator("#series-classes .name").all_text_contents()) == sorted(classes)
+        accuracy = np.mean(np.array(classes)[shares.argmax(axis=1)] == labels)
+        expect(page.locator("#summary")).to_contain_text(f"accuracy {accuracy:.3g}")
         assert pixels(page.locator("#estimate-accuracy"), ACCENT) > 50
 
 

@@ -39,6 +39,9 @@ class ModelFigures(NamedTuple):
         return {
             "sizes": sizes.tolist(),
             "classes": views[:CLASSES_SHOWN],
+            "accuracy": ratio(
+                *(sum(each[field] for each in classes.values()) for field in ("correct", "labels"))
+            ),
             "class_count": len(views),
         }
 

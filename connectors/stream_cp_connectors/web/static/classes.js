@@ -46,7 +46,7 @@ function estimateFigure([name, { checks, latest, predictions }], whose) {
   const caption = { id: `estimate-${name}`, title: `${FIGURE_NAMES[name]}, estimated and realised`, whose };
   const now = `The latest ${whole(predictions)} predictions imply ${rough(estimate)}, likely from ${rough(low)} to ${rough(high)}.`;
   if (checks.length < 2)
-    return figure(caption, h("p.quiet", {}, `${now} Too few labels have come to check that against.`));
+    return figure(caption, h("p.quiet", {}, `${now} The chart needs two full chunks of labels.`));
   const estimates = [...checks.map(([value]) => value), estimate];
   const lower = [...checks.map(([value, reach]) => Math.max(0, value - reach)), low];
   const upper = [...checks.map(([value, reach]) => Math.min(1, value + reach)), high];

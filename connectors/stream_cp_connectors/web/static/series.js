@@ -92,6 +92,7 @@ function summaryOf({ totals, classifier }, { target, pulses }) {
   return [
     totals.coverage != null ? covered : totals.labels ? "No label has had a bounded interval" : "No label so far",
     totals.width != null && `mean ${classifier ? "set size" : "width"} ${rough(totals.width)}`,
+    classifier?.accuracy != null && `accuracy ${rough(classifier.accuracy)}`,
     totals.mae != null && `mean error ${rough(totals.mae)}`,
   ]
     .filter(Boolean)
