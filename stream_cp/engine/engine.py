@@ -11,7 +11,6 @@ Between two batches the state is whole. Within one it is not, so Ctrl-C waits fo
 import io
 import math
 from collections.abc import Container, Mapping
-from functools import cached_property
 from typing import Any, Self
 
 import numba
@@ -21,8 +20,7 @@ from numpy.typing import NDArray
 from stream_cp.config import Config
 from stream_cp.engine import loop
 from stream_cp.engine.assembly import assemble
-from stream_cp.engine.core.batch import BATCH, HISTORY, LIVE, ORIGIN
-from stream_cp.engine.core.class_reports import CHANCE, CLASS_REPORT, MOST_LISTED
+from stream_cp.engine.core.batch import BATCH, HISTORY, LIVE
 from stream_cp.engine.core.rejections import ACCEPTED, Rejection
 from stream_cp.engine.core.state import COUNTERS
 from stream_cp.engine.forgetting import forget_slots, recount
@@ -33,6 +31,7 @@ from stream_cp.engine.join import memory, plan
 from stream_cp.engine.join.capacity import least_memory
 from stream_cp.engine.outputs.gauges import slot_gauges
 from stream_cp.engine.outputs.results import Results
+from stream_cp.engine.outputs.room import OutputRoom, add_room_for_sets
 from stream_cp.engine.stages import segment, threads
 from stream_cp.engine.storage import indexes, windows
 from stream_cp.engine.storage.container import Source
@@ -45,7 +44,6 @@ from stream_cp.native.interrupts import Uninterrupted
 from stream_cp.native.jit import compile_entry, compile_hook
 from stream_cp.native.pointers import ask_hook_for_int, record_at
 from stream_cp.native.store import Store
-from stream_cp.scores.forecast import PIECE
 
 _COUNTERS = COUNTERS.names or ()
 _BATCH_TYPE = numba.from_dtype(BATCH)
@@ -82,8 +80,9 @@ class Engine:
     """
 
     def __init__(self, config: Config, partitions: int = 1, free_gil: bool = False) -> None:
-        self.config, self.partitions = config, partitions
         self.assembly = assemble(config)
+        self.config = self.assembly.config  # an equal one, whose properties are worked out
+        self.partitions = partitions
         self.core = self.assembly.new_core(partitions)
         self.advance_address = self._compile_advance()
         self._advance = compile_entry(_advance, numba.int64, numba.int64, free_gil=free_gil)
@@ -92,7 +91,7 @@ class Engine:
         self.rejected = 0  # not part of the state, which a rejected event leaves as it was
         self._counters = [(name, self.core.view(f"state.counters.{name}")) for name in _COUNTERS]
         self._warming = self.core.view("state.warming")
-        self._batch = self.new_batch()
+        self._batch, self._room = self.new_batch(), OutputRoom(self.assembly)
         self._snapshots = SnapshotsUnderWay(self.core)
         if config.join.matures_seconds or config.join.label_delay_seconds:
             self.keep_times()
@@ -263,22 +262,7 @@ class Engine:
 
     def new_outputs(self, size: int) -> dict[str, NDArray[Any]]:
         """Empty output tables for a batch of `size` events."""
-        return self._unused_outputs | {
-            "verdicts": np.zeros(size, np.uint8),
-            "bands": np.zeros(size, self.assembly.bands),
-            "outcomes": np.empty(size, self.assembly.outcome),
-            "origins": np.empty(size if self.core["timed_plan"] else 0, ORIGIN),
-            "alarms": np.zeros(2, self.assembly.alarm),
-        }
-
-    @cached_property
-    def _unused_outputs(self) -> dict[str, NDArray[Any]]:
-        """The tables that most batches leave empty. One that gets a row is replaced."""
-        layouts = {"pieces": PIECE, "class_reports": CLASS_REPORT, "chances": CHANCE}
-        layouts |= {"revisions": self.assembly.outcome}
-        return {name: np.empty(0, each) for name, each in layouts.items()} | {
-            "texts": np.empty(0, np.uint8)
-        }
+        return self._room.tables(size, bool(self.core["timed_plan"]))
 
     def _run(
         self,
@@ -307,11 +291,8 @@ class Engine:
         batch.update(
             served.tables(events.size, len(config.coverages)) if served else NOTHING_SERVED
         )
-        if events.sources:  # room for most batches
-            batch.attach("pieces", np.empty(4 * events.size + 64, PIECE), 0)
-        if events.sources and events.sources.classes:
-            batch.attach("class_reports", np.empty(2 * events.size + 2, CLASS_REPORT), 0)
-            batch.attach("chances", np.empty(2 * events.size + MOST_LISTED, CHANCE), 0)
+        if events.sources:
+            add_room_for_sets(batch, events.size, bool(events.sources.classes))
         if to_flush is not None:
             batch["verdicts"][0] = ACCEPTED
         if to_flush is None or to_flush:
@@ -321,6 +302,8 @@ class Engine:
         self.rejected += int(batch["rejected"]) if mode == LIVE else 0
         counts = {name: total - before[name] for name, total in self._totals().items()}
         outputs = {name: batch[name] for name in OUTPUTS}
+        if not len(outputs["alarms"]):  # or the results would keep that room alive
+            outputs["alarms"] = np.empty(0, self.assembly.alarm)
         batch.detach()
         return Results(
             self.assembly,
