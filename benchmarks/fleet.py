@@ -1,6 +1,6 @@
 """Many keys through `Monitor`, with default settings, by the clock.
 
-python -m benchmarks.fleet --series 30000  # the nightly forecasts at full size: 6 GB
+python -m benchmarks.fleet --series 30000  # the nightly forecasts at full size: 6.5 GB
 """
 
 import argparse
@@ -16,6 +16,8 @@ import pyarrow as pa
 from benchmarks.harness import fastest, show
 from benchmarks.peers import river_loop
 from stream_cp import Monitor
+from stream_cp.engine.join.memory import count_bytes
+from stream_cp.native.entries import run_compiled
 
 DAY, FIRST_DAY = 86_400.0, 1.7e9
 SERIES, HORIZONS, DAYS = 3000, 28, 60
@@ -65,10 +67,10 @@ def nightly(series: int = SERIES, horizons: int = HORIZONS, days: int = DAYS) ->
             seconds += time.perf_counter() - start
             cpu += time.process_time() - cpu_start
     counters, slots = monitor.counters(), series * horizons
-    engine = monitor.engine
-    waiting = counters["pending"] * engine.assembly.ticket.itemsize
+    key_bytes, _ = run_compiled(count_bytes, monitor.engine.core.address)
     show(
-        f"{series:,} series by {horizons} horizons, daily for {days} days",
+        f"{series:,} series by {horizons} horizons, daily for {days} days "
+        f"({monitor.engine.threads} threads)",
         ["what", "measured", "target at 30,000 series"],
         [
             (
@@ -77,9 +79,9 @@ def nightly(series: int = SERIES, horizons: int = HORIZONS, days: int = DAYS) ->
                 "1,000,000",
             ),
             ("the same, for each second of CPU", f"{slots * days / cpu:,.0f}", ""),
-            ("the process's peak memory, GB", peak_bytes() / 1e9, "6"),
+            ("the process's peak memory so far, GB", peak_bytes() / 1e9, "6"),
             ("of that, before the first forecast", before / 1e9, ""),
-            ("bytes a series and horizon", (engine.memory_used() - waiting) // slots, "3,000"),
+            ("bytes a series and horizon", key_bytes // slots, "3,000"),
             ("pending at the end", f"{counters['pending']:,}", ""),
             ("unsampled, or rejected", counters["unsampled"] + counters["rejected"], "0"),
             ("coverage", counters["covered"] / counters["labels"], "0.9"),

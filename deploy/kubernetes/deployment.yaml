@@ -42,6 +42,9 @@ spec:
         - name: stream-cp
           image: stream-cp
           args: [run, -c, /etc/stream-cp/config.toml, --set, "metrics.listen=0.0.0.0:9464"]
+          env:
+            - name: STREAM_CP_THREADS
+              valueFrom: {resourceFieldRef: {resource: limits.cpu}}
           ports:
             - name: metrics
               containerPort: 9464
