@@ -15,9 +15,10 @@ from typing import Annotated, Any, Literal, Protocol
 import msgspec
 import numpy as np
 
+from stream_cp.config import Config, parse_config
 from stream_cp.engine.inputs.names import Name
 from stream_cp.engine.storage.versions import Version
-from stream_cp.errors import SnapshotError
+from stream_cp.errors import ConfigError, SnapshotError
 from stream_cp.native.stored import Stored
 
 MAGIC = b"STREAMCP"
@@ -49,6 +50,13 @@ class Header(Chunk):
     partitions: int
     versions: dict[str, Version]
     horizon_units: dict[str, Annotated[int, msgspec.Meta(ge=0, le=1)]] = {}  # of expired slots
+
+
+def stored_config(settings: dict[str, Any]) -> Config:
+    try:
+        return parse_config(settings)
+    except ConfigError as error:
+        raise SnapshotError(f"the snapshot's config is not valid: {error}") from None
 
 
 class Keys(Chunk):

@@ -16,15 +16,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cp.config import Config, parse_config
+from stream_cp.config import Config
 from stream_cp.engine.assembly import assemble
 from stream_cp.engine.inputs.names import Name
 from stream_cp.engine.storage.checks import require
 from stream_cp.engine.storage.chunking import Chunker, Indices
-from stream_cp.engine.storage.container import Chunk, Header
+from stream_cp.engine.storage.container import Chunk, Header, stored_config
 from stream_cp.engine.storage.packing import Packer, Rows, spans
 from stream_cp.engine.storage.versions import ENGINE, Version, part_fingerprint, stored_parts
-from stream_cp.errors import ConfigError, SnapshotError
+from stream_cp.errors import SnapshotError
 from stream_cp.native.records import Layout, record, tag_of, tagged
 from stream_cp.native.stored import Stored
 
@@ -120,13 +120,6 @@ class _Chunker(Chunker):
 
     def packer(self) -> Packer:
         return _Packer(self.table("heap.words"))
-
-
-def stored_config(settings: dict[str, Any]) -> Config:
-    try:
-        return parse_config(settings)
-    except ConfigError as error:
-        raise SnapshotError(f"the snapshot's config is not valid: {error}") from None
 
 
 def read_chunks(data: memoryview) -> Iterator[Chunk]:

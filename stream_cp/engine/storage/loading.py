@@ -56,7 +56,7 @@ class Snapshot:
         require(between(header.partitions, 1), "the number of partitions")
         self._header, self.partitions = header, header.partitions
         self.horizon_units = header.horizon_units
-        self.config = format_1.stored_config(header.config)
+        self.config = container.stored_config(header.config)
 
     @classmethod
     def open(cls, source: bytes | Source) -> "Snapshot":
