@@ -63,7 +63,8 @@ def forecast(c: CalibratorCall, in_hindsight: bool) -> None:
     news = short, long, earlier_move, waited, age, by_features
     if not c.frozen.example.block:
         c.frozen.example.block = allocate(c.heap, EXAMPLE_WORDS)
-        c.frozen.example.length, example_of(c).padding = EXAMPLE_WORDS, 0
+        c.frozen.example.length = EXAMPLE_WORDS
+        clear_bytes(address_of(example_of(c)), 8 * EXAMPLE_WORDS)  # a snapshot saves its gaps too
     forecaster.forecast(model, fitted, c.event, news, c.frozen.forecast, example_of(c))
 
 
