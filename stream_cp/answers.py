@@ -1,5 +1,6 @@
 """What `Monitor` returns for a single event."""
 
+from collections.abc import Sequence
 from itertools import chain
 from math import isfinite, nan
 from typing import Any, NamedTuple
@@ -8,15 +9,15 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from stream_cp.config import Config
 from stream_cp.config.score import CLASSES, FORMS, UNION, AllBut
 from stream_cp.distributions import PredictiveDistribution
 from stream_cp.distributions.streaming import as_issued
 from stream_cp.drift.alarm import Alarm
 from stream_cp.engine import Engine, Results
-from stream_cp.engine.inputs.lists import class_name
-from stream_cp.engine.single.entry import classes_of, set_field
+from stream_cp.engine.inputs.lists import ClassTable, class_name, read_classes, read_labels
 from stream_cp.scores.codes import class_code
-from stream_cp.values.scalars import plain
+from stream_cp.values.scalars import LONE_CLASS, plain, read_class_weights
 
 
 class Outcome(msgspec.Struct, frozen=True, gc=False):
@@ -163,12 +164,25 @@ def _holds(name: Any, code: float) -> bool:
     return class_code(class_name(name)) == code
 
 
-def plain_answers(engine: Engine) -> tuple[type | None, type | None]:
-    """`Interval` and `Outcome`, each if the config asks for no more than its first fields."""
-    if engine.assembly.addons:
-        return None, None
-    is_plain = len(engine.config.coverages) == 1 and "paths" not in engine.assembly.pool_parts
-    return Interval if is_plain else None, Outcome
+def _classes_of(probabilities: Any, config: Config) -> Sequence[Any]:
+    """The classes as the caller names them, in the order in which the engine counts them."""
+    listed = None if probabilities is None else read_class_weights(probabilities)
+    if listed is None or [name for name, _ in listed] == [LONE_CLASS]:
+        return config.score.binary_classes
+    if hasattr(probabilities, "items"):
+        return [name for name, chance in probabilities.items() if chance is not None]
+    is_object = isinstance(probabilities, str) and "{" in probabilities
+    return [name for name, _ in listed] if is_object else range(len(listed))
+
+
+def name_classes(results: Results, fields: dict[str, Any]) -> None:
+    """The fast entry knows classes only by their codes. An alarm on a class needs its name."""
+    alarms = results.outputs["alarms"]
+    if len(alarms) and alarms["detector"]["has_class"].any():
+        results.labels = read_labels([fields.get("label")], {})
+        if "label" not in fields:
+            classes = _classes_of(fields.get("probabilities"), results.assembly.config)
+            results.classes = read_classes(ClassTable(np.zeros((1, len(classes))), classes), {})
 
 
 def _alarms_by_outcome(results: Results) -> dict[int, Alarm]:
@@ -231,7 +245,10 @@ def _at_level(results: Results, id: str | int, level: int, probabilities: Any) -
     if FORMS[form].gives not in (UNION, CLASSES):
         return Interval(id, lower, upper, empty)
     pieces = [piece for piece in results.outputs["pieces"].tolist() if piece[3] == level]
-    return Interval(id, lower, upper, empty, **set_field(FORMS[form].gives, pieces, probabilities))
+    if FORMS[form].gives == UNION:
+        return Interval(id, lower, upper, empty, intervals=[piece[:2] for piece in pieces])
+    classes = _classes_of(probabilities, results.assembly.config)
+    return Interval(id, lower, upper, empty, set=[classes[piece[4]] for piece in pieces])
 
 
 def interval_of(engine: Engine, results: Results, id: Any, probabilities: Any) -> Interval:
@@ -271,9 +288,8 @@ def _addons_of(
         return {}
     if main.set is not None and asked.probability_bins:
         probability, error_bound, index = results.announced("calibrated")[0].item()
-        return {
-            "calibrated": Calibrated(classes_of(probabilities)[index], probability, error_bound)
-        }
+        label = _classes_of(probabilities, engine.config)[index]
+        return {"calibrated": Calibrated(label, probability, error_bound)}
     if asked.published and FORMS[results.outputs["bands"]["bands"]["form"][0, 0]].gives <= UNION:
         announced = results.announced("distribution")[0]
         state = engine.core["state.slots"]["addons"]["distribution"][results.inputs["slots"][0]]

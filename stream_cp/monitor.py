@@ -6,17 +6,15 @@ from typing import Any, BinaryIO, Self, Unpack
 
 from msgspec.structs import replace
 
-from stream_cp.answers import Interval, Outcome, interval_of, outcome_of, plain_answers
+from stream_cp.answers import Calibrated, Interval, Outcome, interval_of, name_classes, outcome_of
 from stream_cp.config import Config, parse_config
 from stream_cp.config.keywords import Keywords
 from stream_cp.engine import Engine, Rejection, Results
-from stream_cp.engine.core.batch import HAS_LABEL, HAS_PREDICTION
-from stream_cp.engine.inputs.binary import spell_out
 from stream_cp.engine.inputs.lists import ClassTable
 from stream_cp.engine.inputs.names import DEFAULT_KEY
 from stream_cp.engine.preview.preview import Preview
-from stream_cp.engine.single.entry import QUALIFIERS, SingleEntry, name_classes
-from stream_cp.engine.single.offer import NO_OUTCOME, UNREAD
+from stream_cp.engine.single.entry import SingleEntry
+from stream_cp.engine.single.layout import NO_OUTCOME, UNREAD
 from stream_cp.engine.storage.loading import Snapshot
 from stream_cp.errors import RejectedEvent
 from stream_cp.values.scalars import read_text
@@ -34,7 +32,6 @@ _PLURALS = {
     "groups": "group",
     "horizons": "horizon",
 }
-_QUALIFIERS = frozenset(QUALIFIERS)
 
 
 class Monitor:
@@ -65,9 +62,9 @@ class Monitor:
     def _adopt(self, engine: Engine) -> None:
         self.engine = engine
         self._names = engine.names
-        self._entry = SingleEntry(engine, *plain_answers(engine))
+        self._entry = SingleEntry(engine, interval=Interval, outcome=Outcome, calibrated=Calibrated)
         self._preview: tuple[Preview, Monitor] | None = None
-        self._offer, self._exclusively = self._entry.offer, self._entry.exclusively
+        self._exclusively = self._entry.exclusively
 
     @property
     def config(self) -> Config:
@@ -94,16 +91,17 @@ class Monitor:
         Raises:
             RejectedEvent: The event is bad, and has changed nothing.
         """
-        answer: Any = UNREAD
-        if not fields:
-            answer = self._offer(
-                HAS_PREDICTION, self._names.bare_keys, key, id, timestamp, prediction, None
-            )
-        elif fields.keys() <= _QUALIFIERS:
-            name = (DEFAULT_KEY if key is None else key, *map(fields.get, QUALIFIERS))
-            answer = self._offer(
-                HAS_PREDICTION, self._names.known, name, id, timestamp, prediction, None
-            )
+        entry, names = self._entry, self._names
+        if entry.is_plain and not fields:
+            answer = entry.offer_point(names.bare_keys, key, id, timestamp, prediction)
+        else:
+            if prediction is not None:
+                fields["prediction"] = prediction
+            answer = UNREAD
+            if shape := entry.packed_shapes.get(tuple(fields)):
+                answer = entry.offer_fields(
+                    names.known, names.by_slot, key, id, timestamp, shape, fields
+                )
         if type(answer) is Interval:
             return answer
         return self._exclusively(self._predict, answer, prediction, id, key, timestamp, fields)
@@ -165,17 +163,17 @@ class Monitor:
             raise RejectedEvent(
                 "give the label's id: only a prediction just made without an id needs none"
             )
-        answer: Any = UNREAD
-        if loss is None and target_time is None and label_time is None:
-            names = self._names
-            answer = self._offer(
-                HAS_LABEL, names.bare_keys, key, id, timestamp, label, names.by_slot
-            )
-            if type(answer) is Outcome:
-                return answer
-        given = {"loss": loss, "target_time": target_time, "label_time": label_time}
-        fields = {name: value for name, value in given.items() if value is not None}
-        return self._exclusively(self._observe, answer, label, id, key, timestamp, fields)
+        names = self._names
+        answer = self._entry.offer_label(
+            names.bare_keys, names.by_slot, key, id, timestamp, label, loss, target_time, label_time
+        )
+        if type(answer) is Outcome:
+            return answer
+        if answer == NO_OUTCOME:
+            return None
+        return self._exclusively(
+            self._observe, answer, label, id, key, timestamp, loss, target_time, label_time
+        )
 
     def process(self, predictions: Any = None, labels: Any = None, **columns: Any) -> Results:
         """Take many events in order; a row with both is predicted first, then learned from.
@@ -295,7 +293,6 @@ class Monitor:
                 fields["probabilities"] = _by_class(classes, chances)
             if prediction is not None:
                 fields["prediction"] = prediction
-            spell_out(fields, self.engine.config)
             answer = self._entry.predict(id, key, timestamp, fields)
             if type(answer) is Interval:
                 return answer
@@ -304,17 +301,17 @@ class Monitor:
         return interval_of(self.engine, results, id, fields.get("probabilities"))
 
     def _observe(
-        self, answer: Any, label: Any, id: Any, key: Any, timestamp: Any, fields: dict[str, Any]
+        self, answer: Any, label: Any, id: Any, key: Any, timestamp: Any, *rest: Any
     ) -> Outcome | None:
         """The rest of `observe`, given what the fast entry has answered so far."""
-        is_spelled = isinstance(label, str) and self.config.join.matures  # for a later record
-        if answer == UNREAD and not fields and not is_spelled:
-            answer = self._entry.observe(label, id, key, timestamp)
+        if answer == UNREAD:
+            answer = self._entry.observe(label, id, key, timestamp, *rest)
             if type(answer) is Outcome:
                 return answer
-        if answer == NO_OUTCOME:
-            return None
-        fields["label"] = label
+            if answer == NO_OUTCOME:
+                return None
+        given = zip(("loss", "target_time", "label_time"), rest, strict=True)
+        fields = {name: value for name, value in given if value is not None} | {"label": label}
         return outcome_of(self._results(answer, fields, id=id, key=key, timestamp=timestamp), id)
 
     def _results(self, answer: int, fields: dict[str, Any], **others: Any) -> Results:

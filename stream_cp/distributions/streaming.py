@@ -27,7 +27,8 @@ from stream_cp.calibrators.outline import (
 from stream_cp.config import Config
 from stream_cp.config.distribution import WIDTH_CONFIDENCES
 from stream_cp.config.score import UNION
-from stream_cp.distributions.curve import CURVE, ForecastDistribution, crps_of, draw, quantile_of
+from stream_cp.distributions.curve import CURVE, crps_of, draw, quantile_of
+from stream_cp.distributions.issued import IssuedCurve, IssuedResiduals
 from stream_cp.distributions.predictive import PredictiveDistribution
 from stream_cp.distributions.residuals import RESIDUALS, check_residuals, compare, learn
 from stream_cp.native.hashing import uniform
@@ -186,18 +187,25 @@ def _ranked(residuals: Any, rank: int) -> float:
     return -np.inf if rank < 1 else np.inf if rank > len(residuals) else residuals[rank - 1]
 
 
+def issued_words(state: Any, announced: Any, window: int) -> tuple[int, int]:
+    """Where in the heap the distribution of the event just taken starts, and its length."""
+    if announced["learned"] < 0:
+        return state["latest"]["block"], CURVE_WORDS
+    residuals, count = state["residuals"], min(announced["learned"], window)
+    since = residuals["learned"] - announced["learned"]
+    return residuals["history"]["block"] + residuals["filled"] - since - count, count
+
+
 def as_issued(
     config: Config, words: NDArray[Any], state: np.void, announced: np.void, centre: float
 ) -> PredictiveDistribution:
     """The distribution of the event just taken, from the heap's `words` and its key's state."""
-    if announced["learned"] < 0:
-        start = state["latest"]["block"]
-        curve = words[start : start + CURVE_WORDS].view(CURVE)[0]
-        return ForecastDistribution(curve, float(announced["tau"]), config.interval.bounds)
-    state, window = state["residuals"], config.distribution.window
-    end = state["history"]["block"] + state["filled"] - (state["learned"] - announced["learned"])
-    residuals = words[end - min(announced["learned"], window) : end].view(float)
-    return PredictiveDistribution(centre + announced["spread"] * residuals, float(announced["tau"]))
+    start, count = issued_words(state, announced, config.distribution.window)
+    kind = IssuedCurve if announced["learned"] < 0 else IssuedResiduals
+    tau, spread = float(announced["tau"]), float(announced["spread"])
+    return kind(
+        (words[start : start + count].tobytes(), tau, centre, spread, config.interval.bounds)
+    )
 
 
 def build(config: Config) -> Addon:

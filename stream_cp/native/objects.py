@@ -1,7 +1,11 @@
 """Python objects inside kernels, for calls so short that numba's own conversions would dominate.
 
-An `OBJECT` is borrowed from the caller. A new one, from `to_python` or `construct`, must be
-returned to Python, which then owns it. The types differ, so mixing them up does not compile.
+An `OBJECT` is borrowed from the caller. A new one, as from `to_python` or `construct`, must be
+returned to Python, put in another object or released, once. The types differ, so mixing them up
+does not compile.
+
+Making a tuple, a list or a dict may start the garbage collector, which runs Python code. Where none
+may run, call `pause_collector` first.
 """
 
 from typing import Any
@@ -11,9 +15,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, box, models, register_model, unbox
 
-from stream_cp.native.jit import kernel
+from stream_cp.native.jit import kernel, macro
 from stream_cp.native.pointers import address_of, intrinsic, numbers_at, scratch
-from stream_cp.native.records import record
+from stream_cp.native.records import Record, record
 
 
 class _Borrowed(types.Opaque):
@@ -38,12 +42,29 @@ OBJECT, _NEW = _Borrowed("borrowed object"), _New("new object")
 
 _TYPE_OFFSET = object.__basicsize__ - 8  # the type is the last word of every object's header
 _WORD = record(value=np.int64)
+_WALK = record(place=np.int64, key=np.int64, value=np.int64)
 
 as_float = types.ExternalFunction("PyFloat_AsDouble", types.float64(OBJECT))
 list_item = types.ExternalFunction("PyList_GetItem", OBJECT(OBJECT, types.int64))
 tuple_item = types.ExternalFunction("PyTuple_GetItem", OBJECT(OBJECT, types.int64))
 length_of = types.ExternalFunction("PyObject_Size", types.int64(OBJECT))
 thread_id = types.ExternalFunction("PyThread_get_thread_ident", types.uint32())
+bytes_of = types.ExternalFunction("PyBytes_AsString", types.int64(OBJECT))
+to_text = types.ExternalFunction("PyObject_Str", _NEW(OBJECT))
+to_bytes = types.ExternalFunction("PyBytes_FromStringAndSize", _NEW(types.int64, types.int64))
+from_utf8 = types.ExternalFunction("PyUnicode_FromStringAndSize", _NEW(types.int64, types.int64))
+new_tuple = types.ExternalFunction("PyTuple_New", _NEW(types.int64))
+new_list = types.ExternalFunction("PyList_New", _NEW(types.int64))
+new_dict = types.ExternalFunction("PyDict_New", _NEW())
+set_tuple_item = types.ExternalFunction("PyTuple_SetItem", types.int32(_NEW, types.int64, _NEW))
+release = types.ExternalFunction("Py_DecRef", types.void(_NEW))
+pause_collector = types.ExternalFunction("PyGC_Disable", types.int32())
+_enable_collector = types.ExternalFunction("PyGC_Enable", types.int32())
+_append = types.ExternalFunction("PyList_Append", types.int32(_NEW, _NEW))
+_set_item = types.ExternalFunction("PyDict_SetItem", types.int32(_NEW, OBJECT, _NEW))
+_set_attribute = types.ExternalFunction("PyObject_SetAttr", types.int32(_NEW, OBJECT, _NEW))
+_allocate = types.ExternalFunction("PyType_GenericAlloc", _NEW(OBJECT, types.int64))
+_next_item = types.ExternalFunction("PyDict_Next", types.int32(OBJECT, *[types.int64] * 3))
 _dict_item = types.ExternalFunction("PyDict_GetItem", OBJECT(OBJECT, OBJECT))
 _as_int = types.ExternalFunction("PyLong_AsLongLongAndOverflow", types.int64(OBJECT, types.int64))
 _as_utf8 = types.ExternalFunction("PyUnicode_AsUTF8AndSize", types.int64(OBJECT, types.int64))
@@ -71,6 +92,28 @@ def int_in(table: Any, key: Any) -> int:
 
 
 @kernel
+def bytes_in(table: Any, key: Any) -> int:
+    """The address of the bytes at `table[key]`, or 0 if there are none."""
+    found = _dict_item(table, key)
+    return bytes_of(found) if address_of(found) else 0
+
+
+@macro
+def start_walk() -> Record:
+    """A place before the first item of a dict, for `next_item`."""
+    walk = scratch(_WALK)
+    walk.place = 0
+    return walk
+
+
+@kernel
+def next_item(table: Any, walk: Record) -> bool:
+    """Move on, if there is more. `walk.key` and `walk.value` are then the `id` of each."""
+    start = address_of(walk)
+    return _next_item(table, start, start + 8, start + 16) != 0
+
+
+@kernel
 def as_utf8(text: Any) -> tuple[int, int]:
     """The address and length of a string's bytes, which last as long as it does."""
     length = scratch(_WORD)
@@ -87,6 +130,45 @@ def failed() -> bool:
     return True
 
 
+@kernel
+def resume_collector(was_running: int) -> None:
+    """Undo `pause_collector`, given what that returned."""
+    if was_running:
+        _enable_collector()
+
+
+@kernel
+def append(items: Any, new: Any) -> None:
+    _append(items, new)
+    release(new)
+
+
+@kernel
+def set_item(table: Any, key: Any, new: Any) -> None:
+    _set_item(table, key, new)
+    release(new)
+
+
+@kernel
+def instance_with(class_id: int, name_id: int, new: Any) -> Any:
+    """An object of a plain class, whose `__init__` has not run, with one attribute."""
+    instance = _allocate(object_at(class_id), 0)
+    _set_attribute(instance, object_at(name_id), new)
+    release(new)
+    return instance
+
+
+@intrinsic
+def object_at(_: Any, address: Any) -> Any:
+    """The object with this `id`, which something else must keep alive."""
+    return OBJECT(types.int64), lambda *call: call[1].inttoptr(call[3][0], cgutils.voidptr_t)
+
+
+@kernel
+def borrow(new: Any) -> Any:
+    return object_at(address_of(new))
+
+
 @intrinsic
 def to_python(_: Any, number: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -97,7 +179,7 @@ def to_python(_: Any, number: Any) -> Any:
 
 @intrinsic
 def construct(_: Any, class_id: Any, values: Any) -> Any:
-    """`cls(*values)`, given `id(cls)` and a tuple of numbers and borrowed objects."""
+    """`cls(*values)`, given `id(cls)` and a tuple of numbers, objects, None and such tuples."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         python = context.get_python_api(builder)

@@ -1,6 +1,7 @@
 """The fast entry: it means what the general one does, and survives threads and Ctrl-C."""
 
 import contextlib
+import gc
 import signal
 import sys
 import uuid
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 from stream_cp import Monitor, RejectedEvent
+from stream_cp.engine.single.layout import UNREAD
 from tests.engine.streams import send, window_monitor
 from tests.values.test_one_set_of_rules import ODD_VALUES
 
@@ -29,6 +31,13 @@ CASES = [
     ({"drift": {"features": ["age"]}}, None, POINT, "age"),
     ({"guarantee": {"bins": {"age": [1]}}}, None, POINT, "age"),
     ({"guarantee": {"bins": {"age": [1]}}}, None, POINT, "group"),
+    ({"drift": {"segments": ["region"]}}, None, POINT, "region"),
+    *[({}, None, POINT, field) for field in ("pool", "served_lower", "target_time")],
+    *[({}, None, POINT | {"timestamp": 3600}, field) for field in ("target_time", "probability")],
+    ({}, None, POINT | {"served_lower": 0.5}, "served_upper"),
+    ({}, None, {"probability": 0.25}, "prediction"),
+    *[({}, POINT, {"label": 2.0}, field) for field in ("target_time", "label_time")],
+    ({"calibrator": {"method": "rolling_risk"}}, POINT, {"label": 2.0}, "loss"),
     ({"guarantee": {"covariate_shift": True}}, None, POINT, "weight"),
 ]
 
@@ -47,6 +56,106 @@ def test_an_odd_value_leaves_the_same_state_by_either_entry(settings, first, eve
             call(**odd)
         assert single.counters() == general.counters(), value
         assert single.snapshot() == general.snapshot(), value
+
+
+def general_only(monitor):
+    """The same monitor, with every event left to the general entry."""
+    entry = monitor._entry
+    entry.offer_point = entry.offer_label = entry.predict = entry.observe = lambda *_: UNREAD
+    return monitor
+
+
+def plainly(answer):
+    """An answer as text, in which NaN equals itself and a number's type shows."""
+    shape = getattr(answer, "distribution", None)
+    return repr(answer), shape and (shape.tau, shape.points.tolist(), repr(shape.interval()))
+
+
+def outputs(form, rng):
+    centre, chance = rng.normal(), rng.random()
+    return {
+        "point": {"prediction": centre},
+        "named": {"prediction": centre, "model_version": "v2", "horizon": int(rng.integers(2))},
+        "quantiles": {"quantiles": [centre - 1, centre, centre + 2], "prediction": centre},
+        "samples": {"samples": rng.normal(0, 9, 4)},
+        "by class": {"probabilities": {"a": chance / 2, True: chance / 2, 7: 1 - chance}},
+        "listed": {"probabilities": [chance, 1 - chance]},
+        "binary": {"probability": chance, "prediction": int(chance > 0.5)},
+        "score": {"score": centre},
+        "watched": {"prediction": centre, "region": rng.choice(["eu", "us"]), "pool": "shops"}
+        | {"size": [None, "small", 3.5, "04"][rng.integers(4)]},
+        "served": {"prediction": centre, "served_lower": centre - 1, "served_upper": centre + 1},
+    }[form]
+
+
+LEVELS = {"interval": {"levels": [0.5, 0.99]}}
+SHAPED = {"distribution": {"enabled": True, "probability_bins": 4}, "outliers": {"fdr": 0.2}}
+WINDOW = {"calibrator": {"method": "window", "window": 30}}
+WATCHING = {"drift": {"features": ["size"], "segments": ["region"]}}
+ANSWERS = [
+    *[(form, LEVELS) for form in ("point", "named", "samples", "by class", "served")],
+    *[(form, SHAPED) for form in ("point", "quantiles", "listed", "binary", "score")],
+    ("point", WINDOW | {"distribution": {"enabled": True, "window": 20}}),
+    ("binary", {"score": {"positive_class": "a"}}),
+    ("watched", WINDOW | WATCHING),
+]
+
+
+@pytest.mark.parametrize(("form", "settings"), ANSWERS)
+def test_answers_are_the_same_by_either_entry_and_most_need_no_results(form, settings, monkeypatch):
+    single, general = Monitor(**settings), general_only(Monitor(**settings))
+    rng, slow = np.random.default_rng(0), []
+    monkeypatch.setattr(single, "_results", counted(single._results, slow))
+    is_class = form in ("by class", "listed", "binary")
+    for number in range(120):
+        event, id = outputs(form, rng), [number, f"e{number}", None][number % 3]
+        label = ["a", 1, 0, np.True_][rng.integers(4)] if is_class else rng.normal()
+        calls = [("predict", event), ("observe", {"label": label})][: 1 if form == "score" else 2]
+        for name, fields in calls[:: -1 if number % 30 == 7 else 1]:  # some labels come first
+            ours, expected = (getattr(m, name)(id=id, key=17, **fields) for m in (single, general))
+            assert plainly(ours) == plainly(expected)
+    assert single.snapshot() == general.snapshot()
+    assert len(slow) < 25  # tables had to grow
+
+
+def counted(function, calls):
+    return lambda *given, **named: calls.append(given) or function(*given, **named)
+
+
+@pytest.mark.parametrize("as_time", [float, lambda seconds: datetime.fromtimestamp(seconds, UTC)])
+def test_forecasts_by_target_time_get_the_same_answers_by_either_entry(as_time, monkeypatch):
+    single, general, slow = window_monitor(), general_only(window_monitor()), []
+    monkeypatch.setattr(single, "_results", counted(single._results, slow))
+    for day in range(40):
+        now, calls = as_time(day * 86_400), []
+        for lead, id in ((28, None), (1, f"f{day}"), (2, day)):
+            target = as_time((day + lead) * 86_400)
+            calls.append(("predict", {"prediction": 1.0, "id": id, "target_time": target}))
+        calls.append(("observe", {"label": day % 7, "target_time": now}))
+        if day % 5 == 0:
+            calls.append(("observe", {"label": 3.0, "id": day}))
+        for name, fields in calls:
+            ours, expected = (
+                getattr(each, name)(key="a", timestamp=now, **fields) for each in (single, general)
+            )
+            assert plainly(ours) == plainly(expected)
+    assert single.snapshot() == general.snapshot()
+    assert len(slow) < 40
+
+
+def test_answers_leave_no_object_behind():
+    monitor, rng = Monitor(**LEVELS | SHAPED), np.random.default_rng(0)
+    events = [outputs(form, rng) for form in ("named", "samples", "by class", "binary")]
+
+    def blocks_kept():
+        before = sys.getallocatedblocks()
+        for _ in range(300):
+            for key, event in enumerate(events):
+                monitor.observe(1, monitor.predict(key=key + 1000, **event).id, key + 1000)
+        return sys.getallocatedblocks() - before
+
+    assert min(blocks_kept() for _ in range(4)) < 100
+    assert gc.isenabled()
 
 
 @pytest.fixture

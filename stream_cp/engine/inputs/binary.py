@@ -1,17 +1,16 @@
 """A binary classifier's one probability, as probabilities for both of its classes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_cp.config import Config
 from stream_cp.engine.inputs.columns import Refusals, read_numbers
 from stream_cp.engine.inputs.lists import Classes, Lists, read_classes
 from stream_cp.scores.codes import class_code
-from stream_cp.values.scalars import LONE_CLASS, Unreadable, read_class_weights, read_number
+from stream_cp.values.scalars import LONE_CLASS
 
 _NO_LISTS = Lists(np.zeros(0), 0, 0, False)
 _NO_CLASSES = Classes(_NO_LISTS, _NO_LISTS, pa.array([], pa.string()))
@@ -44,37 +43,6 @@ def read_probabilities(
     )
 
 
-def spell_out(fields: dict[str, Any], config: Config) -> None:
-    """The same for one event: put both classes in its `probabilities`, if it has one number."""
-    listed = fields.get("probabilities")
-    if listed is not None:
-        if isinstance(listed, dict) or (type(listed) is list and len(listed) > 1):
-            return
-        pairs = _or_none(read_class_weights, listed)
-        chance = pairs[0][1] if pairs and pairs[0][0] == LONE_CLASS else None
-    elif "probability" in fields and "probability" in config.output_fields:
-        chance = _or_none(read_number, fields["probability"])
-        point = _or_none(read_number, fields.get("prediction"))
-        if point is not None and not _is_no_forecast(point, chance):
-            return
-    else:
-        return
-    if chance is not None:
-        negative, positive = config.score.binary_classes
-        fields["probabilities"] = {negative: 1 - chance, positive: chance}
-        for name in ("probability", "prediction"):
-            if name not in config.inputs:
-                fields.pop(name, None)
-
-
-def _or_none(read: Callable[[Any], Any], value: Any) -> Any:
-    """What cannot be read is left for the engine to reject."""
-    try:
-        return None if value is None else read(value)
-    except Unreadable:
-        return None
-
-
 def _lone_numbers(listed: Classes, size: int) -> tuple[NDArray[np.bool_], Any]:
     """Which rows list one number with no class, and that number."""
     chances, codes, _ = listed
@@ -89,10 +57,11 @@ def _outranks(columns: Mapping[str, Any], chances: NDArray[np.float64]) -> Any:
     """Beside the forecast of a number, a column called `probability` is a mere feature."""
     if "prediction" not in columns:
         return True
-    return _is_no_forecast(read_numbers(columns["prediction"], "prediction", {}).values, chances)
+    return is_no_forecast(read_numbers(columns["prediction"], "prediction", {}).values, chances)
 
 
-def _is_no_forecast(point: Any, chance: Any) -> Any:
+def is_no_forecast(point: Any, chance: Any) -> Any:
+    """Whether a `prediction` is absent, or only a classifier's decision or its `chance` again."""
     return (point != point) | (point == 0) | (point == 1) | (point == chance)
 
 

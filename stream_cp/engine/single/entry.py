@@ -1,12 +1,12 @@
 """The fast entry for single events: a batch of one row that stays wired to the kernels.
 
-1. `offer` runs an event of the usual types in one compiled call, with no lock. Anything else it
+1. An *offer* runs an event of the usual types in one compiled call, with no lock. Anything else it
    leaves `UNREAD`, having changed nothing.
-2. All other work on the engine goes through `exclusively`, which holds a lock and closes `offer`.
-3. Under that lock, `predict` and `observe` convert what `offer` does not read, such as a new key,
-   a date or a class, and offer it again. What is still `UNREAD` is for `Engine.process`.
-4. If an event has more to tell than a plain answer, `offer` gives a receipt to `claim` it with,
-   and takes no further event. Whoever gets the lock next finishes that event and sets its results
+2. All other work on the engine goes through `exclusively`, which holds a lock and closes them.
+3. Under that lock, `predict` and `observe` convert what an offer does not read, such as a new key,
+   a date or an array, and offer it again. What is still `UNREAD` is for `Engine.process`.
+4. If an event has more to tell than its answer, an offer gives a receipt to `claim` it with, and
+   takes no further event. Whoever gets the lock next finishes that event and sets its results
    aside. So neither another thread nor Ctrl-C can leave an event half done.
 """
 
@@ -14,96 +14,141 @@ import functools
 import math
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from types import MethodType, NoneType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
 
-from stream_cp.config.score import CLASSES, INTERVAL, POINT, THRESHOLD, UNION, Form
-from stream_cp.engine.core.batch import HAS_LABEL, HAS_PREDICTION
+from stream_cp.config.score import FORMS
+from stream_cp.distributions.issued import IssuedCurve, IssuedResiduals
+from stream_cp.engine.core.rejections import LATEST
 from stream_cp.engine.engine import OUTPUTS, Engine
-from stream_cp.engine.inputs.lists import ClassTable, read_classes, read_labels
-from stream_cp.engine.inputs.names import DEFAULT_KEY, Name
+from stream_cp.engine.inputs.names import DEFAULT_KEY
+from stream_cp.engine.inputs.served import NOT_SERVED, Served
 from stream_cp.engine.outputs.results import Results
-from stream_cp.engine.single.offer import (
-    ENTRY,
-    LOCKED,
-    LONGEST_LIST,
-    NUMBER_TYPES,
-    ROW,
-    UNREAD,
-    ClassLabel,
-    offer,
-)
+from stream_cp.engine.single import offers
+from stream_cp.engine.single.horizons import KnownHorizons
+from stream_cp.engine.single.layout import ENTRY, LISTS, NUMBER_TYPES, ROW, UNREAD, WORD_TYPES
+from stream_cp.engine.single.shapes import QUALIFIERS, Shape, seconds, shape_of
+from stream_cp.engine.single.words import KNOWN_CLASSES, KNOWN_FEATURES, KNOWN_POOLS
+from stream_cp.fields import event_fields
 from stream_cp.guarantees.mondrian import binned_group
 from stream_cp.native import objects
 from stream_cp.native.interrupts import Uninterrupted
 from stream_cp.native.jit import compile_entry
-from stream_cp.scores.codes import class_code, plain_number
-from stream_cp.values.scalars import (
-    EXACT_INTEGERS,
-    Unreadable,
-    class_name,
-    read_label,
-    read_name,
-    read_text,
-)
-from stream_cp.values.times import read_time
+from stream_cp.native.records import offset_of
+from stream_cp.scores.codes import class_code
+from stream_cp.values.scalars import EXACT_INTEGERS, Unreadable, read_name, read_text
 
-QUALIFIERS = Name._fields[1:]  # what names a stream, besides its key
-_TEXT_TYPES = frozenset([str, NoneType])
-_CLASS_TYPES = (str, bool, np.str_, np.bool_)
+MOST_SHAPES = 4096
+_POINT_ALONE = ("prediction",)
+_CONSTANTS = {
+    "none": NoneType,
+    "text": str,
+    "list": list,
+    "tuple": tuple,
+    "dict": dict,
+    "known_classes": KNOWN_CLASSES,
+    "known_features": KNOWN_FEATURES,
+    "known_pools": KNOWN_POOLS,
+    "issued_curve": IssuedCurve,
+    "issued_residuals": IssuedResiduals,
+    "issued_attribute": "issued",
+    "new_tuple": tuple.__new__,
+    "nothing": None,
+    "default_key": DEFAULT_KEY,
+}
 
 Answer = TypeVar("Answer")
 
 
-class _Shape(NamedTuple):
-    """How to read the events that have one set of fields."""
-
-    number: int
-    form: Form
-    flags: int
-
-
 class SingleEntry:
-    """The fast entry to `engine`. Plain answers are of the classes `interval` and `outcome`."""
+    """The fast entry to `engine`.
 
-    def __init__(self, engine: Engine, interval: type | None, outcome: type | None) -> None:
+    Args:
+        engine: Nothing else may use it, but through `exclusively`.
+        **answers: The classes `interval`, `outcome` and `calibrated`.
+
+    Attributes:
+        is_plain: Whether `offer_point` may be used.
+        packed_shapes: For `offer_fields`, by the names of the fields.
+    """
+
+    def __init__(self, engine: Engine, **answers: type) -> None:
         self._engine, self._names, config = engine, engine.names, engine.config
-        self._features, self._bins = config.inputs, config.guarantee.bins
         self._lock = threading.RLock()  # a signal handler may call in, as to save a snapshot
-        self._shapes: dict[tuple[str, ...], _Shape | None] = {}
+        self._shapes: dict[tuple[str, ...], Shape | None] = {}
+        self.packed_shapes: dict[tuple[str, ...], bytes] = {}
+        self._horizons = KnownHorizons()
         self._set_aside: dict[int, Results] = {}
-
         entry = self._entry = np.zeros(1, ENTRY)
-        self._inputs = {name: entry["row"][name].reshape(-1) for name in ROW.names or ()}
-        batch = self._batch = engine.new_batch()
-        batch.update({"size": 1, "sources": entry["source"], "features": entry["features"]})
-        batch.update(self._inputs | engine.new_outputs(1))
-        entry["advance"], entry["batch"] = engine.advance_address, batch.address
-        classes = {"none": NoneType, "text": str, "list": list, "tuple": tuple}
-        classes |= {"class_label": ClassLabel, "interval": interval, "outcome": outcome}
-        for field, each in classes.items():
-            entry[field] = id(each) if each else 0
-        entry["numbers"] = [*map(id, NUMBER_TYPES)]
-        required = config.guarantee.inputs
-        entry["takes_points"] = POINT in config.forms and not (required or self._bins)
-        least = 0 if config.guarantee.covariate_shift else -math.inf
-        entry["least"][0, : len(self._features)] = [
-            least if name in required else math.nan for name in self._features
-        ]
+        self._wire_batch()
+        self._note_config(answers)
+        has_extras = entry["levels"] > 1 or entry["has_paths"] or entry["distribution"] >= 0
+        point = shape_of(_POINT_ALONE, config)
+        self.is_plain = bool(point and not (has_extras or config.guarantee.bins))
+        self.is_plain &= "prediction" not in config.inputs
         entry["closed"] = not getattr(sys, "_is_gil_enabled", lambda: True)()
         self._closed, self._unclaimed, self._unnamed_thread, self._unnamed_shared = (
             entry[field].data
             for field in ("closed", "unclaimed", "unnamed_thread", "unnamed_shared")
         )
+        self._keeps_times = entry["keeps_times"].data
         self._position = engine.core.view("state.position")
         self._last_unnamed = engine.core.view("state.last_unnamed")
+
+    def _wire_batch(self) -> None:
+        engine, entry = self._engine, self._entry
+        self._inputs = {name: entry["row"][name].reshape(-1) for name in ROW.names or ()}
+        batch = self._batch = engine.new_batch()
+        batch.update({"size": 1, "sources": entry["source"], "features": entry["features"]})
+        batch.update(
+            {"pool_names": entry["pool_names"], "feature_texts": entry["feature_texts"][0]}
+        )
+        counts = np.full((1, len(engine.config.coverages)), NOT_SERVED, np.int32)
+        counts[0, 0] = 1
+        batch.update(Served(counts, np.zeros((1, 2))).tables(*counts.shape))
+        batch.update(self._inputs | engine.new_outputs(1))
+        entry["advance"], entry["batch"] = engine.advance_address, batch.address
+
+    def _note_config(self, answers: dict[str, type]) -> None:
+        entry, config, assembly = self._entry, self._engine.config, self._engine.assembly
+        negative, positive = config.score.binary_classes
+        self._objects = _CONSTANTS | answers | {"negative": negative, "positive": positive}
+        self._objects |= {"coverages": config.coverages, "bounds": config.interval.bounds}
+        known = entry["objects"]
+        for field, each in self._objects.items():
+            known[field] = id(each)
+        known["numbers"], known["words"] = [*map(id, NUMBER_TYPES)], [*map(id, WORD_TYPES)]
+        addons = {name: place for place, name in enumerate(assembly.addons)}
+        entry["distribution"] = addons["distribution"] if config.distribution.published else -1
+        entry["calibrated"], entry["outliers"] = (
+            addons.get("calibrated", -1),
+            addons.get("outliers", -1),
+        )
+        entry["window"], entry["levels"] = config.distribution.window, len(config.coverages)
+        entry["has_paths"] = "paths" in assembly.pool_parts
+        entry["takes_losses"] = "loss" in event_fields(config)
+        entry["spells_labels"] = bool(config.join.matures)
+        entry["binary_codes"] = class_code(negative), class_code(positive)
+
+    @functools.cached_property
+    def offer_point(self) -> Callable[..., Any]:
+        return self._compiled(offers.offer_point)
+
+    @functools.cached_property
+    def offer_fields(self) -> Callable[..., Any]:
+        return self._compiled(offers.offer_fields)
+
+    @functools.cached_property
+    def offer_label(self) -> Callable[..., Any]:
+        return self._compiled(offers.offer_label)
+
+    def _compiled(self, offer: Any) -> Callable[..., Any]:
         compiled = compile_entry(offer, *[objects.OBJECT] * offer.__code__.co_argcount)
-        self.offer = MethodType(compiled, entry.ctypes.data)
+        return MethodType(compiled, self._entry.ctypes.data)
 
     def exclusively(self, work: Callable[..., Answer], *arguments: Any) -> Answer:
         """`work(*arguments)`, with no event under way and no other thread in the engine."""
@@ -119,30 +164,48 @@ class SingleEntry:
                 self._closed[0] = was_closed
 
     def predict(self, id: Any, key: Any, timestamp: Any, fields: dict[str, Any]) -> Any:
-        """Offer a prediction with any fields. The answer is as `offer` gives it."""
+        """Convert a prediction, and offer it. The answer is the offer's."""
         given = tuple(fields)
         shape = self._shapes[given] if given in self._shapes else self._learn_shape(given)
         if not shape:
             return UNREAD
-        number, form, flags = shape
-        values, support = _lists_of(form, fields) if form.lists else ([], None)
-        numbers = [*map(fields.__getitem__, form.numbers)]
-        features = [fields.get(name, math.nan) for name in self._features] if self._features else []
-        name = (DEFAULT_KEY if key is None else key, *map(fields.get, QUALIFIERS))
-        if self._bins and not (name := self._binned(name, fields)):
+        try:
+            fields = fields | {name: convert(fields[name]) for name, convert in shape.converters}
+            text, timestamp = read_text(id), seconds(timestamp)
+            name = self._name_of(key, timestamp, fields)
+        except Unreadable:
             return UNREAD
-        output = number, numbers, values, support, features
-        answer = self._send(flags, name, id, timestamp, None, output)
-        if form.gives == INTERVAL or type(answer) is int:
-            return answer
-        pieces = self._batch["pieces"].tolist()
-        return replace(answer, **set_field(form.gives, pieces, fields.get("probabilities")))
+        prepared = self._slot_of(name), id
+        if self.is_plain and given == _POINT_ALONE:
+            return self.offer_point(prepared, None, text, timestamp, fields["prediction"])
+        self._note_time(fields.get("target_time"))
+        return self.offer_fields(
+            prepared, self._names.by_slot, None, text, timestamp, shape.packed, fields
+        )
 
-    def observe(self, label: Any, id: Any, key: Any, timestamp: Any) -> Any:
-        """Offer a label. The answer is as `offer` gives it."""
-        if type(label) in _CLASS_TYPES:
-            label = _class_label(label)
-        return self._send(HAS_LABEL | LOCKED, key, id, timestamp, label, None)
+    def observe(self, label: Any, id: Any, key: Any, timestamp: Any, *rest: Any) -> Any:
+        """The same for a label. The `rest` are its loss, its target time and its label time."""
+        loss, target_time, label_time = rest
+        try:
+            key, text = read_name(key), read_text(id)
+            timestamp, target_time, label_time = map(seconds, (timestamp, target_time, label_time))
+        except Unreadable:
+            return UNREAD
+        KNOWN_CLASSES.learn(label)
+        self._note_time(target_time)
+        self._note_time(label_time)
+        prepared = self._slot_of((key or DEFAULT_KEY, None, None, None)), id
+        return self.offer_label(
+            prepared,
+            self._names.by_slot,
+            key,
+            text,
+            timestamp,
+            label,
+            loss,
+            target_time,
+            label_time,
+        )
 
     def claim(self, receipt: int, id: Any) -> Results:
         """An event's results in full. They last while the lock is held."""
@@ -174,59 +237,55 @@ class SingleEntry:
             return None
         return position - 1
 
-    def _send(self, flags: int, name: Any, id: Any, timestamp: Any, value: Any, output: Any) -> Any:
-        """Offer an event as it is, and then with its name, id and time read by the rules."""
-        names, parts = self._names, name if output else (name,)
-        if _TEXT_TYPES.issuperset(map(type, parts)):
-            slots, more = (names.known, output) if output else (names.bare_keys, names.by_slot)
-            if (answer := self.offer(flags, slots, name, id, timestamp, value, more)) != UNREAD:
-                return answer
-        try:
-            key, *qualifiers = map(read_name, parts)
-            text, seconds = read_text(id), _seconds(timestamp)
-        except Unreadable:
-            return UNREAD
-        slot = self._slot_of(Name(key or DEFAULT_KEY, *qualifiers))
-        answer = self.offer(flags, {key: slot}, key, text, seconds, value, output or names.by_slot)
-        return answer if type(answer) is int or text is None else replace(answer, id=id)
+    def _note_time(self, time: float | None) -> None:
+        if not (self._keeps_times[0] or time is None or math.isnan(time)):
+            self._engine.keep_times()
+            self._keeps_times[0] = True
 
-    def _slot_of(self, name: Name) -> int:
-        if name in self._names.known:
-            return self._names.known[name]
+    def _name_of(self, key: Any, timestamp: Any, fields: dict[str, Any]) -> tuple[str | None, ...]:
+        """A prediction's whole name, with its bins and its derived horizon."""
+        key, bins = read_name(key) or DEFAULT_KEY, self._engine.config.guarantee.bins
+        version, group, horizon = map(fields.get, QUALIFIERS)
+        if bins:
+            values = [fields.get(field, 0) for field in bins]
+            if any(type(each) not in NUMBER_TYPES or abs(each) > EXACT_INTEGERS for each in values):
+                raise Unreadable("is left to the general entry")
+            group = binned_group(bins, fields, read_text(group))
+        target_time = fields.get("target_time")
+        if None not in (target_time, timestamp) and read_text(horizon) is None:
+            lead = float(target_time) - float(timestamp)
+            horizon = (
+                self._horizons.of(lead, key, self._names.by_slot) if abs(lead) < LATEST else None
+            )
+        return key, read_name(version), read_name(group), read_name(horizon)
+
+    def _slot_of(self, name: tuple[str | None, ...]) -> int:
+        if (slot := self._names.known.get(name)) is not None:
+            return slot
         with Uninterrupted():
             self._engine.require_whole()
             self._engine.tidy()
             return self._names.slot_of(name)
 
-    def _binned(self, name: tuple[Any, ...], fields: dict[str, Any]) -> Any:
-        """`name`, with the event's bins in its group; None if that takes the general entry."""
-        values = [fields.get(field, 0) for field in self._bins]
-        numeric = all(
-            type(each) in NUMBER_TYPES and not abs(each) > EXACT_INTEGERS for each in values
-        )
-        group = fields.get("group")
-        if not numeric or type(group) not in _TEXT_TYPES or group == "":
-            return None
-        return tuple(Name(*name)._replace(group=binned_group(self._bins, fields, group)))
-
-    def _learn_shape(self, given: tuple[str, ...]) -> _Shape | None:
-        """Find the form that has just these fields, besides the name and what the parts read."""
-        forms, shape = self._engine.config.forms.items(), None
-        number, form = next((each for each in forms if {*each[1].fields} <= {*given}), (0, None))
-        read = {*QUALIFIERS, *self._features, *self._bins}
-        # A density alone has its grid in the config.
-        if form and {*given} <= read.union(form.fields) and form.lists != ("density",):
-            if form.lists and not self._entry["list_room"]:
-                self._lists = np.zeros((2, LONGEST_LIST))
-                source = self._entry["source"]
-                source["values"], source["support"] = (each.ctypes.data for each in self._lists)
-                self._entry["list_room"] = LONGEST_LIST
+    def _learn_shape(self, given: tuple[str, ...]) -> Shape | None:
+        if len(self._shapes) >= MOST_SHAPES:
+            self._shapes.clear()
+            self.packed_shapes.clear()
+        shape = shape_of(given, self._engine.config)
+        if shape:
             with Uninterrupted():
-                self._engine.assembly.wire_form(number)
-            labelled = HAS_LABEL * (form.gives == THRESHOLD)
-            shape = _Shape(number, form, HAS_PREDICTION | labelled | LOCKED)
+                self._engine.assembly.wire_form(shape.form)
+                if FORMS[shape.form].lists and not self._entry["lists"]:
+                    self._make_lists()
+            self.packed_shapes[given] = shape.packed
         self._shapes[given] = shape
         return shape
+
+    def _make_lists(self) -> None:
+        self._lists = np.zeros(1, LISTS)
+        address = self._entry["lists"] = self._lists.ctypes.data
+        for name in ("values", "support"):
+            self._entry["source"][name] = address + offset_of(LISTS, name)
 
     def _finish(self) -> Results:
         """Run the unclaimed event to its end. Its results last until the next event."""
@@ -252,73 +311,3 @@ def _copied(results: Results) -> Results:
     results.inputs = {name: table.copy() for name, table in results.inputs.items()}
     results.outputs = {name: table.copy() for name, table in results.outputs.items()}
     return results
-
-
-def _seconds(timestamp: Any) -> float | None:
-    return timestamp if timestamp is math.nan else read_time(timestamp)
-
-
-@functools.lru_cache(maxsize=4096, typed=True)
-def _class_label(label: Any) -> ClassLabel | None:
-    try:
-        name = read_label(label)
-    except Unreadable:
-        return None
-    return ClassLabel(plain_number(name), class_code(name)) if isinstance(name, str) else None
-
-
-@functools.lru_cache(maxsize=256, typed=True)
-def _codes(*classes: Any) -> list[float] | None:
-    try:
-        return [class_code(class_name(name)) for name in classes]
-    except Unreadable:
-        return None
-
-
-def _as_list(values: Any) -> Any:
-    is_vector = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "f"
-    return values.tolist() if is_vector else values
-
-
-def _lists_of(form: Form, fields: dict[str, Any]) -> tuple[Any, Any]:
-    """An output's values, and their support if they have one. `offer` reads only lists."""
-    values = _as_list(fields[form.lists[0]])
-    if form.gives != CLASSES:
-        support = _as_list(fields[form.lists[1]]) if form.lists[1:] else None
-        return (None if form.lists[1:] and support is None else values), support
-    if isinstance(values, dict):
-        codes = _codes(*values)
-        return codes and [*values.values()], codes
-    if type(values) is list and len(values) <= LONGEST_LIST:
-        return values, _places(len(values))
-    return None, None
-
-
-@functools.lru_cache(maxsize=16)
-def _places(count: int) -> list[int]:
-    return list(range(count))
-
-
-def set_field(gives: int, pieces: Iterable[tuple[Any, ...]], probabilities: Any) -> dict[str, Any]:
-    """The field of an `Interval` that holds these pieces: a union's, or a set of classes."""
-    if gives == UNION:
-        return {"intervals": [piece[:2] for piece in pieces]}
-    classes = classes_of(probabilities)
-    return {"set": [classes[piece[4]] for piece in pieces]}
-
-
-def name_classes(results: Results, fields: dict[str, Any]) -> None:
-    """The fast entry knows classes only by their codes. An alarm on a class needs its name."""
-    alarms = results.outputs["alarms"]
-    if len(alarms) and alarms["detector"]["has_class"].any():
-        results.labels = read_labels([fields.get("label")], {})
-        if (probabilities := fields.get("probabilities")) is not None:
-            classes = classes_of(probabilities)
-            results.classes = read_classes(ClassTable(np.zeros((1, len(classes))), classes), {})
-
-
-def classes_of(probabilities: Any) -> Sequence[Any]:
-    """The classes as the caller names them, in the order in which the engine counts them."""
-    if not hasattr(probabilities, "items"):
-        return range(len(probabilities))
-    return [name for name, chance in probabilities.items() if chance is not None]
