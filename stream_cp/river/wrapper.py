@@ -37,6 +37,7 @@ class ConformalWrapper(base.Wrapper):  # type: ignore[type-arg]
             "calibrator": window,
             "join": {"wait": f"{patience + 1}s", "idle": "100000d"},
             "drift": {"false_alarm_time": "1s"},  # so that only the budget in labels counts
+            "limits": {"settled_ids": 1},  # no ticket gets a second label
         }
         tables = dict(settings or {})
         tables |= {name: {**tables.get(name, {}), **table} for name, table in own.items()}
