@@ -169,7 +169,7 @@ def speed_of_auto(size: int = 200_000, keys: int = 100) -> None:
         ["", "target", "measured"],
         [
             ["us an event: auto, river", "", f"{ours / size * 1e6:.2f}, {river / size * 1e6:.2f}"],
-            ["times as fast", 3, river / ours],
+            ["times as fast", 3.5, river / ours],
             ["KB a full key", 30, len(full.snapshot()) / keys / 1000],
         ],
     )

@@ -41,7 +41,7 @@ def note_four(journal: Record, first: int, values: Any, per_unit: float) -> None
     """The same for four values, from an event whose number is a multiple of four."""
     start, size, total = np.uint64(first) % np.uint64(WIDTH), 0.0, 0.0
     for index in range(4):
-        value = np.float32(min(max(values[index] * per_unit, -_LARGEST), _LARGEST))
+        value: Any = np.float32(min(max(values[index] * per_unit, -_LARGEST), _LARGEST))
         place = start + np.uint64(index)
         journal.sizes[0, place], journal.values[0, place] = abs(value), value
         size, total = size + abs(value), total + value

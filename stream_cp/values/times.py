@@ -14,6 +14,7 @@ from stream_cp.values.scalars import Unreadable, plain, read_number, read_text, 
 LATEST = 1e11  # seconds; the year 5138. As milliseconds it is 1973, so size tells a number's unit.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH, _SECOND = datetime(1970, 1, 1), timedelta(seconds=1)
 _SPREADSHEET_EPOCH = 25569  # 1970-01-01, as a spreadsheet counts days
 _ISO_DATE = re.compile(r"\d{4}-?\d\d-?\d\d[Tt ]|\d{4}-\d\d-\d\d$|\d{4}-?W\d\d")
 _COMPACT_DATE = r"^(19|20)\d{6}$"
@@ -32,7 +33,7 @@ class BadTime(Unreadable):
 
 def read_time(value: object, notation: Notation = USUAL) -> float | None:
     """One timestamp: a date and time, ISO 8601 text, text in the `time_format`, or a number."""
-    value, time_format = plain(value), notation.time_format
+    value, time_format = value if type(value) is datetime else plain(value), notation.time_format
     if isinstance(value, date):
         return _seconds(value)
     if moment := _parse(value, notation) or _parse(_start_of_range(value), notation):
@@ -138,7 +139,7 @@ def _parse_iso(value: object, notation: Notation) -> datetime | None:
 def _seconds(moment: date) -> float:
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
-    seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(seconds=1)
+    seconds = (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) / _SECOND
     if seconds >= LATEST:
         raise BadTime(_OUT_OF_RANGE)
     return seconds

@@ -29,7 +29,7 @@ from stream_cp.engine.inputs.names import DEFAULT_KEY
 from stream_cp.engine.inputs.served import NOT_SERVED, Served
 from stream_cp.engine.outputs.results import Results
 from stream_cp.engine.single import offers
-from stream_cp.engine.single.horizons import KnownHorizons
+from stream_cp.engine.single.horizons import horizon_of
 from stream_cp.engine.single.layout import ENTRY, LISTS, NUMBER_TYPES, ROW, UNREAD, WORD_TYPES
 from stream_cp.engine.single.shapes import QUALIFIERS, Shape, seconds, shape_of
 from stream_cp.engine.single.words import KNOWN_CLASSES, KNOWN_FEATURES, KNOWN_POOLS
@@ -81,7 +81,6 @@ class SingleEntry:
         self._lock = threading.RLock()  # a signal handler may call in, as to save a snapshot
         self._shapes: dict[tuple[str, ...], Shape | None] = {}
         self.packed_shapes: dict[tuple[str, ...], bytes] = {}
-        self._horizons = KnownHorizons()
         self._set_aside: dict[int, Results] = {}
         entry = self._entry = np.zeros(1, ENTRY)
         self._wire_batch()
@@ -252,11 +251,9 @@ class SingleEntry:
                 raise Unreadable("is left to the general entry")
             group = binned_group(bins, fields, read_text(group))
         target_time = fields.get("target_time")
-        if None not in (target_time, timestamp) and read_text(horizon) is None:
+        if target_time is not None and timestamp is not None and read_text(horizon) is None:
             lead = float(target_time) - float(timestamp)
-            horizon = (
-                self._horizons.of(lead, key, self._names.by_slot) if abs(lead) < LATEST else None
-            )
+            horizon = horizon_of(lead, key, self._names.by_slot) if abs(lead) < LATEST else None
         return key, read_name(version), read_name(group), read_name(horizon)
 
     def _slot_of(self, name: tuple[str | None, ...]) -> int:
