@@ -29,7 +29,7 @@ def nights(series: int, horizons: int, days: int) -> Iterator[tuple[dict, dict]]
     rng = np.random.default_rng(2027)
     keys = pa.array([f"store-{n % 100}/item-{n // 100}" for n in range(series)])
     forecast_keys = keys.take(np.repeat(np.arange(series), horizons))
-    level, leads = rng.lognormal(4, 1, series), np.arange(1, horizons + 1)
+    level, leads = rng.lognormal(4, 1, series), np.arange(horizons + 1)
     smoothed = level.copy()
     for day in range(days):
         now, cycle = FIRST_DAY + day * DAY, 1 + 0.2 * np.sin((day + leads) * 2 * np.pi / 7)
@@ -37,14 +37,14 @@ def nights(series: int, horizons: int, days: int) -> Iterator[tuple[dict, dict]]
         noisy = level * rng.lognormal(0, 0.15, series)
         smoothed += 0.3 * (noisy - smoothed)
         today = np.full(series, now)
-        actuals = {"labels": noisy * cycle[6], "keys": keys, "timestamps": today}
+        actuals = {"labels": noisy * cycle[0], "keys": keys, "timestamps": today}
         yield (
             actuals | {"target_times": today},
             {
-                "predictions": np.outer(smoothed, cycle).ravel(),
+                "predictions": np.outer(smoothed, cycle[1:]).ravel(),
                 "keys": forecast_keys,
                 "timestamps": np.full(series * horizons, now),
-                "target_times": np.tile(now + leads * DAY, series),
+                "target_times": np.tile(now + leads[1:] * DAY, series),
             },
         )
 

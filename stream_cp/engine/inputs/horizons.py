@@ -56,16 +56,27 @@ def _name(length: int, unit: int) -> str:
     return next(f"{length // each}{name}" for name, each in SECONDS.items() if not length % each)
 
 
-def _running_units(own: NDArray[Any], keys: Any, names: NameList) -> NDArray[Any]:
-    """For each row, the finest unit of its key's rows up to it."""
+def _known_units(keys: Any, names: NameList) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A number for each row's key; and for each of those, the finest unit of its horizons."""
     keys = keys.cast(pa.large_string()).fill_null(DEFAULT_KEY).dictionary_encode()
-    known, codes, rows = names.horizon_units(), keys.indices.to_numpy(), np.arange(len(own))
-    units = np.array([known.get(key, MONTHS) for key in keys.dictionary.to_pylist()])[codes]
+    known, distinct = names.horizon_units(), keys.dictionary.to_numpy(zero_copy_only=False)
+    return keys.indices.to_numpy(), np.array([known.get(key, MONTHS) for key in distinct], int)
+
+
+def _running_units(
+    own: NDArray[Any], asked: NDArray[Any], keys: Any, names: NameList
+) -> NDArray[Any]:
+    """For each of the `asked` rows, the finest unit of its key's rows up to it."""
+    codes, known = _known_units(keys.take(asked), names)
+    if known.max(initial=CLOCK_UNITS) <= own.min():  # as on every night but the first
+        return known[codes]
+    codes, known = _known_units(keys, names)
+    units, rows = known[codes], np.arange(len(own))
     for unit in (DAYS, CLOCK_UNITS):
-        first, having = np.full(len(keys.dictionary), len(own)), rows[own == unit][::-1]
+        first, having = np.full(len(known), len(own)), rows[own == unit][::-1]
         first[codes[having]] = having
         units = np.where(rows >= first[codes], np.minimum(units, unit), units)
-    return units
+    return units[asked]
 
 
 def derive_horizons(leads: NDArray[Any], keys: Callable[[], Any], names: NameList) -> Any:
@@ -88,10 +99,11 @@ def derive_horizons(leads: NDArray[Any], keys: Callable[[], Any], names: NameLis
         codes = [texts.setdefault(_name(int(each), unit), len(texts)) for each in lengths]
         choices[unit] = choices[max(unit - 1, 0)]
         choices[unit, own >= unit] = np.array(codes, np.int32)[back]
-    units: int | np.ndarray = CLOCK_UNITS
-    if (choices != choices[0]).any():
-        units = _running_units(own[places], keys(), names)
-    indices = pa.array(choices[units, places], mask=absent if absent.any() else None)
+    chosen = choices[CLOCK_UNITS, places]
+    if (has_several := (choices != choices[0]).any(axis=0)).any():
+        asked = np.flatnonzero(has_several[places])
+        chosen[asked] = choices[_running_units(own[places], asked, keys(), names), places[asked]]
+    indices = pa.array(chosen, mask=absent if absent.any() else None)
     used = indices.dictionary_encode()  # a name that no row has must not become a slot
     spelled = pa.array(texts, pa.large_string()).take(used.dictionary)
     return pa.DictionaryArray.from_arrays(used.indices, spelled)
