@@ -1,6 +1,7 @@
 """The records of the calibration topic, with no broker."""
 
 import math
+import time
 from pathlib import Path
 
 import msgspec
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from stream_cp import Monitor
+from stream_cp_connectors import Follower
 from stream_cp_connectors.follower.copy import Copy
 from stream_cp_connectors.kafka.calibration.publisher import Rounds
 from stream_cp_connectors.kafka.calibration.records import pack, unpack
@@ -69,3 +71,21 @@ def test_tables_that_do_not_fit_are_refused_and_change_nothing(damage):
     with pytest.raises(StateError, match="damaged"):
         copy.apply(0, msgspec.structs.replace(update, **damage))
     assert copy.predict(0.0, key=1).upper == 1
+
+
+def test_a_follower_reads_pools_horizons_and_target_times(monkeypatch):
+    monitor, now, rng = Monitor(), time.time(), np.random.default_rng(0)
+    for horizon, size in (("1h", 1), ("2h", 10)):
+        keys, labels = np.arange(2000) % 20, size * rng.normal(size=2000)
+        monitor.process(np.zeros(2000), labels, keys=keys, horizon=horizon, pool="retail")
+    monkeypatch.setattr(Follower, "_run", lambda _: None)  # so that it connects to nothing
+    monkeypatch.setattr("stream_cp_connectors.follower.follower.time", lambda: now)
+    with Follower(wait=0) as follower:
+        follower._copy = copy_of(full_round(monitor))
+        named = follower.interval(0.0, key=3, horizon="2h")
+        assert named.width == pytest.approx(33, rel=0.4)
+        for times in ({"horizon": "2h"}, {}, {"timestamp": now}):
+            timed = follower.interval(0.0, key=3, target_time=now + 7200, **times)
+            assert timed.width == named.width
+        assert 2 < follower.interval(0.0, key="new", horizon="1h", pool="retail").width < 40
+        assert follower.interval(0.0, key="new", horizon="1h").width == math.inf
