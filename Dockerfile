@@ -6,6 +6,8 @@ RUN python -m venv /opt/stream-cp \
 
 FROM python:3.12-slim
 COPY --from=build /opt/stream-cp /opt/stream-cp
+# Or each thread keeps the memory that it has freed to itself.
+ENV MALLOC_ARENA_MAX=2
 # Kernels are compiled for a generic CPU, so that the image runs them on any node as they are.
 ENV PATH=/opt/stream-cp/bin:$PATH \
     STREAM_CP_CACHE_DIR=/opt/stream-cp/kernels \

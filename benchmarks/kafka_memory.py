@@ -109,6 +109,7 @@ def measure(run: Run) -> None:
 
 
 def main(data: Path | None, gibibytes: float = 2) -> None:
+    os.environ["MALLOC_ARENA_MAX"] = "2"  # as in the image
     # Or the cap would count a gibibyte that Arrow sets aside, and 8 MiB for each thread's stack.
     os.environ["MIMALLOC_ARENA_RESERVE"] = "32MiB"
     resource.setrlimit(resource.RLIMIT_STACK, (2**21, resource.getrlimit(resource.RLIMIT_STACK)[1]))

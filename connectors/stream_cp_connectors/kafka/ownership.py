@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
+import pyarrow as pa
+
 from stream_cp.config import Config
 from stream_cp.errors import ConfigError
 from stream_cp_connectors.kafka import logs, state_log
@@ -142,6 +144,8 @@ class Ownership:
             if partition in partitions and self._is_current(shard)
         }
         self._parked = {}
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is malloc
+            pool.release_unused()  # what the shards that were given up have left behind
         missing = [partition for partition in partitions if partition not in self.shards]
         self._restores = Restores(
             self._settings, self._topology, self._metrics, missing, self._needs

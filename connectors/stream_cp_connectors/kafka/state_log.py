@@ -5,6 +5,8 @@ then the journal are read again as they are needed, so neither is ever held whol
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from threading import Lock
 from typing import NamedTuple
 
 import msgspec
@@ -23,6 +25,8 @@ from stream_cp_connectors.kafka.shard import Entry, Process, Shard
 
 KEPT_BYTES = 4 * 2**20  # a log as small as this is read only once
 LARGE_BYTES = 64 * 2**20  # a state past this changes its config only as it streams in
+
+_ONE_AT_A_TIME = Lock()  # each large load takes extra memory, and threads do not speed them up
 
 
 class Span(NamedTuple):
@@ -77,8 +81,10 @@ class StateLog:
         shard = Shard(self._place.partition)
         try:
             if self._snapshot:
-                is_direct = self._snapshot.size > LARGE_BYTES and not self._journal
-                self._load(shard, self._snapshot, target if is_direct else None)
+                is_large = self._snapshot.size > LARGE_BYTES
+                is_direct = is_large and not self._journal
+                with _ONE_AT_A_TIME if is_large else nullcontext():
+                    self._load(shard, self._snapshot, target if is_direct else None)
             self._replay_format_1(shard, outputs)
             for entry, size in self._entries([each for each in self._journal if each.version > 1]):
                 shard.replay(entry, size)
