@@ -118,7 +118,7 @@ def _extend_history(c: PoolCall) -> None:
 @kernel
 def _ahead(c: PoolCall) -> int:
     """How many entries its series has had since the forecast, with the label's own."""
-    return max(np.int32(c.series.history.count - c.frozen.entries), 1)
+    return max(np.int32(c.series.history.count - c.frozen.entries), 1)  # type: ignore[return-value]
 
 
 @kernel

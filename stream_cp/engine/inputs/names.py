@@ -61,10 +61,10 @@ class NameList(list[Name]):
     def columns(self) -> dict[str, Any]:
         """Each field as an Arrow array, so that output needs no Python for each name."""
         if added := self[len(self._columns["key"]) :]:
-            parts = zip(self._columns.items(), zip(*added, strict=True), strict=True)
+            # `zip(*added)` would make an iterator for each name, and so wake the garbage collector.
             self._columns = {
-                field: pa.concat_arrays([column, pa.array(values, column.type)])
-                for (field, column), values in parts
+                field: pa.concat_arrays([column, pa.array([n[at] for n in added], column.type)])
+                for at, (field, column) in enumerate(self._columns.items())
             }
         return self._columns
 
