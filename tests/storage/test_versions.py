@@ -105,7 +105,7 @@ def test_a_newer_part_is_refused_by_name(part):
 
 def test_weights_that_the_window_lacks_are_not_made_up():
     data = Monitor(guarantee={"covariate_shift": True}).snapshot()
-    with pytest.raises(SnapshotError, match="window alone"):
+    with pytest.raises(SnapshotError, match="cannot relearn"):
         Monitor.restore(as_if_changed(data, CALIBRATOR))
 
 
