@@ -111,6 +111,7 @@ def many_keys(keys: int = KEYS, rounds: int = ROUNDS) -> None:
             rows = slice(start, start + keys)
             grown.process(predictions[rows], labels[rows], keys=names)
 
+    Monitor(calibrator={"method": "nexcp"})  # so that no timed call loads its kernels
     for _ in range(3):
         grown.process(predictions, labels, keys=shuffled)
     work = {

@@ -83,6 +83,18 @@ def test_planning_ahead_changes_no_result_of_forecasts_that_are_held_and_expire(
     assert one.counters()["expired"] > 0
 
 
+def test_evictions_and_a_snapshot_under_way_change_no_result(turns):
+    limits = {"keys": KEYS - 50, "pending": 1000, "memory": "160MiB"}
+    one, many = (monitor_with(count, limits=limits) for count in (1, 4))
+    assert_same(many.process(**events(3)), one.process(**events(3)))
+    pieces, before = many.engine.begin_snapshot(), one.snapshot()
+    assert_same(many.process(**events(0)), one.process(**events(0)))
+    restored, expected = (Monitor.restore(each) for each in (b"".join(pieces), before))
+    assert_same(restored.process(**events(0)), expected.process(**events(0)))
+    assert turns
+    assert min(one.counters()[name] for name in ("evicted_keys", "unsampled")) > 0
+
+
 def test_what_threads_free_is_used_again():
     monitor = monitor_with(4, calibrator={"method": "window", "window": 20})
     columns, sizes = events(3), []
