@@ -19,6 +19,7 @@ from stream_cp.rank import ROUNDING_GUARD, conformal_rank
 WINDOW = record(sorted=TREE, history=QUEUE)
 
 SORTED_WORDS = 5
+LARGEST_UNSORTED = 4000  # a step has room to sort this many scores again
 
 
 @kernel

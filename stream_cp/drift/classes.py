@@ -16,8 +16,9 @@ import math
 
 import numpy as np
 
-from stream_cp.buffers.directory import BLOCKS, CODES, directory_of, entry_for
+from stream_cp.buffers.directory import BLOCKS, directory_of, entry_for, find_entry
 from stream_cp.buffers.sorted_table import column
+from stream_cp.drift.block_scores import quick_log
 from stream_cp.drift.change import ABOVE, BELOW, LARGER, SMALLER
 from stream_cp.drift.errors import PART_SHARE
 from stream_cp.drift.inputs import HISTORY, see_input
@@ -57,13 +58,12 @@ HEAP_WORDS = 2 * (_OVERALL_WORDS + _LOSS_WORDS + MOST_CLASSES * (_CHANCE_WORDS +
 
 
 @kernel
-def _entry(heap: Record, directory: Record, code: float, words: int, most: int) -> int:
+def _entry(heap: Record, directory: Record, code: float, guess: int, words: int, most: int) -> int:
     """The address of a class's entry, or 0 if it has none and the directory has the `most`."""
-    table = directory.entries
-    for at in range(table.rows):
-        if column(heap, table, CODES)[at] == code:
-            return block_address(heap, int(column(heap, table, BLOCKS)[at]))
-    return entry_for(heap, directory, code, words) if table.rows < most else 0
+    address = find_entry(heap, directory, code, guess)
+    if address or directory.entries.rows >= most:
+        return address
+    return entry_for(heap, directory, code, words)
 
 
 @kernel
@@ -86,7 +86,7 @@ def see_chances(c: DetectorCall, reading: Record) -> bool:
         reading.stake /= source.length
     for turn in range(source.length):
         at = turn ^ first
-        address = _entry(c.heap, directory, codes[at], _CHANCE_WORDS, most)
+        address = _entry(c.heap, directory, codes[at], at, _CHANCE_WORDS, most)
         if address:
             reading.entropy = mix(c.event.entropy, 1000 + at)
             if _see_chance(c, record_at(address, CLASS_CHANCE), chances[at], reading, is_raised):
@@ -112,7 +112,7 @@ def _see_chance(
     alarm, chance = c.alarm, min(max(chance, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
     note(own.journal, own.count, chance)
     own.count += 1
-    reading.value, reading.magnitude = math.log(chance / (1 - chance)), 1.0
+    reading.value, reading.magnitude = quick_log(chance / (1 - chance)), 1.0
     if not see_input(own.watch, own.history, c.settings.limits, reading, alarm, not is_taken):
         return False
     change = alarm.finding.change
@@ -146,7 +146,7 @@ def see_class(c: DetectorCall, reading: Record) -> bool:
     overall.staked += stake * PART_SHARE
 
     most = MOST_CLASSES if c.forecast.source.length <= MOST_CLASSES else 0
-    address = _entry(heap, classes.losses, event.label, _LOSS_WORDS, most)
+    address = _entry(heap, classes.losses, event.label, 0, _LOSS_WORDS, most)
     if address:
         own = record_at(address, CLASS_LOSS)
         if _see_own(c, overall, own, reading) or (overall.began > 0 and _convict(c, overall, own)):

@@ -175,3 +175,25 @@ def test_a_pending_prediction_of_1000_classes_takes_5_kb():
         assert each.engine.core["state.heap.words"].nbytes < 400 * 5000
     assert len(monitor.snapshot()) < 400 * 5000
     assert restored.process(labels=np.take(names, labels), ids=np.arange(400)).covered.all()
+
+
+def test_an_unlisted_class_is_ranked_among_the_keys_latest_scores():
+    chances, labels = long_tail(1500, 4)
+    monitor = Monitor()
+    monitor.process(probabilities=chances, labels=labels)
+    for worse in range(3):  # each ties with those before it
+        monitor.predict(probabilities=chances[0])
+        assert 0 < monitor.observe("new").p_value < (worse + 1) / 1001
+
+
+def test_a_restore_with_sets_pending_changes_nothing_and_one_threshold_can_take_over():
+    chances, labels = long_tail(1500, 4)
+    steady, restarted = Monitor(), Monitor()
+    for rows in np.split(np.arange(1500), 5):
+        restarted = Monitor.restore(restarted.snapshot())
+        for monitor in (steady, restarted):
+            monitor.process(probabilities=chances[rows], ids=rows)
+            monitor.process(labels=labels[rows[9:]], ids=rows[9:])
+    assert steady.snapshot() == restarted.snapshot()
+    marginal = Monitor.restore(steady.snapshot(), score={"kind": "lac"})
+    assert 0.87 < marginal.process(probabilities=chances, labels=labels).covered.mean() < 0.96

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cp.buffers.window import SORTED_WORDS, ranked
+from stream_cp.buffers.window import LARGEST_UNSORTED, SORTED_WORDS, ranked
 from stream_cp.calibrators.auto import (
     blend,
     constants,
@@ -228,7 +228,7 @@ def build(config: Config) -> Part:
     main, shape = [tail.level == 0 for tail in config.tails], config.interval
     listed, asked = len(config.drift.features), config.distribution
     below = {"both": shape.below_share, "upper": 0.0, "lower": 1.0}[shape.sides]
-    sorting = SORTED_WORDS * min(config.window_size, model.LARGEST_UNSORTED)
+    sorting = SORTED_WORDS * min(config.window_size, LARGEST_UNSORTED)
     words = model.MODEL_WORDS + 2 * model.SCANNER_WORDS + features.FEATURE_WORDS * listed
 
     def gauges(_: NDArray[Any], tracks: NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_cp.buffers.release import unsort_window
-from stream_cp.buffers.window import ranked
+from stream_cp.buffers.window import LARGEST_UNSORTED, ranked
 from stream_cp.calibrators.auto import (
     blocks,
     cycles,
@@ -26,7 +26,7 @@ FIRST_FIT, FIRST_COARSE = 16, 64  # labels
 SHORTEST_MEMORY = 256
 CALM_RUN, LOST_SPREADS = 16, 30
 CERTAIN, SHARP = 8, 100  # so clear and so short a period needs no coarse scanner
-IDLE_FITS, LARGEST_UNSORTED = 16, 4000  # a window that is not asked for ranks stops sorting
+IDLE_FITS = 16  # a window that is not asked for ranks stops sorting
 BURST_SHARE, BURST_MEMORY = 0.3, 500
 
 EXAMPLE_WORDS = forecaster.EXAMPLE.itemsize // 8

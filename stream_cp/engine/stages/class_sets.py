@@ -8,6 +8,7 @@ One threshold for all classes keeps its promise on average, and may never cover 
    first, and in too many for long after. So where there are many, the young classes share the
    conformal quantile of their latest scores. A class takes its scores with it when it grows up.
 3. If a set would be empty, it holds the likeliest class.
+4. The key's own calibrator does not run. Its window is kept, for a config that would use it.
 """
 
 from typing import Any
@@ -15,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from stream_cp.buffers.directory import DIRECTORY, find_entry
+from stream_cp.buffers.release import unsort_window
 from stream_cp.buffers.sorted_table import add_row, column, reuse_row
 from stream_cp.buffers.sorting import count_under, count_up_to
-from stream_cp.buffers.window import p_value, push
+from stream_cp.buffers.window import LARGEST_UNSORTED, p_value, push
 from stream_cp.config.score import CLASSES
 from stream_cp.engine.core.class_state import (
     ARRIVALS,
@@ -31,7 +33,7 @@ from stream_cp.engine.core.class_state import (
 from stream_cp.engine.core.hook_arguments import band_at, thresholds_of, window_of
 from stream_cp.engine.core.state import OUTDATED, SLOT, TICKET
 from stream_cp.engine.stages.classwise import class_slot
-from stream_cp.engine.stages.thresholds import feed_back, set_thresholds
+from stream_cp.engine.stages.thresholds import feed_back, rank_in_window, set_thresholds
 from stream_cp.native.hashing import uniform
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, numbers_at, record_at
@@ -145,7 +147,7 @@ def teach_own_class(core: Record, slot: Record, ticket: Record, bands: int) -> f
         class_slot(core, slot, event.label) if find_class(core.forecast, event.label) >= 0 else 0
     )
     if not address:
-        return event.p_value
+        return rank_in_window(core, slot)
     own_slot, lag = record_at(address, SLOT), event.lag
     window, is_young = window_of(core, own_slot), has_few_scores(core, own_slot)
     if not window.sorted.count:
@@ -165,6 +167,16 @@ def teach_own_class(core: Record, slot: Record, ticket: Record, bands: int) -> f
     if is_young:
         _share(core, _shared(core, slot), has_few_scores(core, own_slot))
     return chance
+
+
+@kernel
+def keep_score(core: Record, slot: Record) -> None:
+    """Add the label's score to the key's window. Only an unlisted class needs it sorted."""
+    window, windowing = window_of(core, slot), core.calibration.windowing
+    if not core.event.lean:
+        push(core.state.heap, windowing, window, core.event.value)
+    if slot.labels.count % LARGEST_UNSORTED == 1 and windowing.size <= LARGEST_UNSORTED:
+        unsort_window(core.state.heap, window)
 
 
 @kernel

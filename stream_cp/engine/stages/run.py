@@ -43,6 +43,7 @@ from stream_cp.engine.core.shared_state import UNSHARED
 from stream_cp.engine.core.state import CURRENT, DISOWNED, OUTDATED, SLOT, TICKET
 from stream_cp.engine.core.steps import member_at, shown_bands, time_of
 from stream_cp.engine.pools.calls import announce, recall_prediction, share_label, share_prediction
+from stream_cp.engine.stages.class_sets import covers_each_class
 from stream_cp.engine.stages.id_history import recall, remember, remember_time
 from stream_cp.engine.stages.served import serve_interval
 from stream_cp.engine.stages.slot_reset import clear_slot, clear_ticket
@@ -86,7 +87,8 @@ def run_step(core: Record, batch: Record, step: Record) -> None:
         ticket.shared = step.note != UNSHARED
         if ticket.shared:
             share_prediction(core, batch, step, ticket)
-    if step.actions & ISSUE or (step.actions & LEARN and ticket.standing == OUTDATED):
+    is_due = step.actions & ISSUE or (step.actions & LEARN and ticket.standing == OUTDATED)
+    if is_due and not covers_each_class(core):
         set_thresholds(core, slot, ticket)
     if step.actions & ISSUE:
         _issue(core, batch, step, slot, ticket)
@@ -202,7 +204,9 @@ def _learn(core: Record, batch: Record, step: Record, slot: Record, ticket: Reco
         event.score = event.residual
     if step.note != UNSHARED and ticket.standing != DISOWNED:
         recall_prediction(core, batch, step, ticket)
-    outcome.p_value = event.p_value = rank_label(core, slot, ticket)
+    is_calibrated_by_key = not covers_each_class(core)
+    if is_calibrated_by_key or ticket.standing == DISOWNED:
+        outcome.p_value = event.p_value = rank_label(core, slot, ticket)
     outcome.evidence = 0
     if core.wiring.addons.size:
         start = bands + core.rules.levels * BAND_SIZE
@@ -210,9 +214,10 @@ def _learn(core: Record, batch: Record, step: Record, slot: Record, ticket: Reco
     if ticket.standing == DISOWNED:
         return
 
-    feed_back(core, slot, ticket, bands, ticket.standing)
-    if not event.lean:
-        push(heap, core.calibration.windowing, window, event.value)
+    if is_calibrated_by_key:
+        feed_back(core, slot, ticket, bands, ticket.standing)
+        if not event.lean:
+            push(heap, core.calibration.windowing, window, event.value)
     if core.forecast.gives == CLASSES:
         call_hook(form_at(core, step.form).teach, StepCall(core, batch, step, slot, ticket))
     for index in range(core.wiring.addons.size):

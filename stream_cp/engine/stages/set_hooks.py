@@ -8,12 +8,18 @@ from stream_cp.engine.core.batch import OUTCOME
 from stream_cp.engine.core.hook_arguments import StepCall
 from stream_cp.engine.core.layout import CLOSE, ISSUE, LEARN
 from stream_cp.engine.stages.class_reports import report_label, report_prediction
-from stream_cp.engine.stages.class_sets import covers_each_class, find_levels, teach_own_class
+from stream_cp.engine.stages.class_sets import (
+    covers_each_class,
+    find_levels,
+    keep_score,
+    teach_own_class,
+)
 from stream_cp.engine.stages.classwise import set_class_thresholds, teach_class
 from stream_cp.engine.stages.held_outputs import held_by, hold, let_go, recall_held
 from stream_cp.engine.stages.packed_outputs import pack, unpack
 from stream_cp.engine.stages.recentred import offer_hints
 from stream_cp.engine.stages.sets import issue_sets, judge_sets, recall_sets
+from stream_cp.native.pointers import address_of, clear_bytes
 from stream_cp.native.tables import row, row_address
 
 OUTCOME_SIZE = OUTCOME.itemsize
@@ -35,6 +41,9 @@ def issue(c: StepCall) -> None:
         set_class_thresholds(c.core, c.slot, c.ticket)
     elif covers_each_class(c.core):
         find_levels(c.core, c.slot, c.ticket)
+        if c.step.ticket:  # no calibrator has frozen anything, so the row's last use would be saved
+            wiring = c.core.wiring
+            clear_bytes(address_of(c.ticket) + wiring.frozen, wiring.issued - wiring.frozen)
     issue_sets(c.core, c.batch, c.step, c.slot, c.ticket)
     if c.core.forecast.gives == CLASSES:
         report_prediction(c.core, c.batch, c.step, c.slot, c.ticket)
@@ -54,6 +63,8 @@ def teach(c: StepCall) -> None:
     elif covers_each_class(c.core):
         outcome = row(c.batch.outcomes, c.step.outcome, OUTCOME)
         outcome.p_value = teach_own_class(c.core, c.slot, c.ticket, bands)
+        c.core.event.p_value = outcome.p_value
+        keep_score(c.core, c.slot)
 
 
 def recall(c: StepCall) -> None:

@@ -54,11 +54,17 @@ def set_thresholds(core: Record, slot: Record, ticket: Record) -> None:
 @kernel
 def rank_label(core: Record, slot: Record, ticket: Record) -> float:
     """The label's p-value: by the calibrator's own forecast, or else among the window's scores."""
-    event, calibration = core.event, core.calibration
+    calibration = core.calibration
     if calibration.rank and ticket.standing != DISOWNED:
         own = ask_hook(calibration.rank, calibrator_call(core, slot, ticket, 0))
         if not np.isnan(own):
             return own
+    return rank_in_window(core, slot)
+
+
+@kernel
+def rank_in_window(core: Record, slot: Record) -> float:
+    event, calibration = core.event, core.calibration
     sort_window(core.state.heap, calibration.windowing, window_of(core, slot))
     score = event.value if event.recentred else event.score
     two_sided, noise = calibration.signed and not event.recentred, uniform(event.entropy, 0)

@@ -95,6 +95,7 @@ def recalibrates(old: Assembly, new: Assembly) -> bool:
             replace(each.config.calibrator, pool=True),
             each.config.guarantee,
             each.config.tails,
+            each.config.covers_each_class,
             each.windowing,
         )
         for each in (old, new)
