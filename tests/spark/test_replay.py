@@ -189,10 +189,14 @@ def test_a_hubs_quantiles_meet_its_target_data(spark):
         for week in weeks[1:]
         for place in ("01", "02")
     )
-    result = replay(shuffled(spark, forecasts), shuffled(spark, labels), **WINDOW)
+    known = labels.append_column("as_of", labels["target_end_date"])
+    restated = table_of([known.to_pylist()[0] | {"observation": 777.0, "as_of": weeks[9]}])
+    labels_twice = shuffled(spark, pa.concat_tables([known, restated]))
+    result = replay(shuffled(spark, forecasts), labels_twice, **WINDOW)
+    assert [(each.key, each.label) for each in result.revisions.collect()] == [("01/flu", 777)]
     rows = result.orderBy("timestamp", "key").toArrow()
     assert (
-        rows["upper"].to_pylist() == backtest(forecasts, labels, **WINDOW)["upper"].to_pylist()[::3]
+        rows["upper"].to_pylist() == backtest(forecasts, known, **WINDOW)["upper"].to_pylist()[::3]
     )
     assert rows["label"].equals(labels["observation"])
 
@@ -234,6 +238,12 @@ def test_a_frame_that_cannot_be_played_rightly_is_refused(spark):
     frame = spark.createDataFrame(pa.table(ahead))
     with pytest.raises(InputError, match="has horizons over one step"):
         replay(frame, **WINDOW)
+    targeted = frame.withColumn("target_time", frame["timestamp"])
+    with pytest.raises(InputError, match="has horizons over one step"):
+        replay(targeted.drop("timestamp", "label"), targeted.drop("prediction"), **WINDOW)
+    later = targeted.select((frame["timestamp"] + 99).alias("target_time"), "label")
+    with pytest.raises(InputError, match="none of the 50 labels has the id or target time"):
+        replay(targeted.drop("label"), later, **WINDOW)
     with pytest.raises(InputError, match="has no label column"):
         replay(frame.drop("label"))
     with pytest.raises(ConfigError, match="partitioner must be"):

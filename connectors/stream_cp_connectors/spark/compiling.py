@@ -19,6 +19,6 @@ def once_an_executor(name: str, action: Callable[[], object]) -> None:
 
 def share_kernels() -> None:
     """Keep kernels in the executor's own folder if its user has no home, as in Spark's images."""
-    if not os.access(Path.home(), os.W_OK):
+    if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111 (`Path.home` would raise)
         folder = Path(SparkFiles.getRootDirectory(), "stream-cp-kernels").resolve()
         os.environ.setdefault("STREAM_CP_CACHE_DIR", str(folder))

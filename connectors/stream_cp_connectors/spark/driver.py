@@ -90,8 +90,8 @@ def replay(
         `Replayed` lists its further attributes, such as `alarms`.
 
     Raises:
-        InputError: If a field or the order is missing, most events are rejected, or the table shows
-            that its labels were not known at once and does not say when they were.
+        InputError: If a field or the order is missing, most events are rejected, the labels are
+            mostly unreadable or match nothing, or they came late and the table does not say when.
     """
     config = parse_config(settings)
     try:
@@ -128,7 +128,7 @@ def _run(job: Job, partitioner: str, state: Path | None) -> Replayed:
     with ExitStack() as stack, ExitStack() as on_failure:
         # A path that cannot be written is told before the work, and not after it.
         draft = state and stack.enter_context(closing(Draft(state.parent, [state.name], [state])))
-        played = events.mapInArrow(job.play, parcels.SCHEMA).persist(StorageLevel.DISK_ONLY)
+        played = _kept_on_disk(events.mapInArrow(job.play, parcels.SCHEMA))
         on_failure.callback(played.unpersist)
         summaries = [
             msgspec.msgpack.decode(row.payload, type=Summary)
@@ -155,6 +155,17 @@ def _run(job: Job, partitioner: str, state: Path | None) -> Replayed:
     return result
 
 
+def _kept_on_disk(played: DataFrame) -> DataFrame:
+    """Cache each parcel alone. Java's serializer holds on to the last 100 batches of a task."""
+    conf, setting = played.sparkSession.conf, "spark.sql.inMemoryColumnarStorage.batchSize"
+    usual = str(conf.get(setting))
+    conf.set(setting, "1")
+    try:
+        return played.persist(StorageLevel.DISK_ONLY)  # which copies the session's settings
+    finally:
+        conf.set(setting, usual)
+
+
 def _checked_counters(summaries: Sequence[Summary]) -> dict[str, int]:
     """Stop or warn, as `backtest` does, where the results are not what they seem."""
     if error := next((each.error for each in summaries if each.error), None):
@@ -167,12 +178,23 @@ def _checked_counters(summaries: Sequence[Summary]) -> dict[str, int]:
     complaint = f"{rejected:,} of {events:,} events were rejected, one because {example}"
     if 2 * rejected > events or not counters["predictions"]:
         raise InputError(complaint if rejected else "the DataFrame has no predictions")
+    _check_labels(summaries, counters, complaint)
     remarks = [f"{complaint}. The result's `rejected` has them all"] * bool(rejected)
     if not counters["labels"] + counters["held_labels"]:
         remarks.append("no forecast got a label, so all intervals are unbounded")
     for remark in remarks + [each.assumption for each in summaries if each.assumption][:1]:
         warnings.warn(remark, stacklevel=4)
     return dict(counters)
+
+
+def _check_labels(summaries: Sequence[Summary], counters: Counter[str], complaint: str) -> None:
+    """Under `join.default_label`, useless labels would otherwise leave no sign of trouble."""
+    read = sum(each.lone_labels for each in summaries)
+    if sum(each.unreadable_labels for each in summaries) > read:
+        raise InputError(f"most labels could not be read: {complaint}")
+    lost = counters["early_labels"] + counters["unmatched"]
+    if 0 < read <= lost and counters["labels"] <= counters["defaulted"]:
+        raise InputError(f"none of the {read:,} labels has the id or target time of a prediction")
 
 
 def _only(played: DataFrame, *kinds: Kind) -> DataFrame:

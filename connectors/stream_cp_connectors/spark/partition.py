@@ -26,7 +26,6 @@ from stream_cp_connectors.spark.parcels import Kind, Parcel
 from stream_cp_connectors.spark.sources import Source
 
 _TIES = ("id", "key", "model_version", "group", "target_time", "horizon")
-_STATE_PIECE_BYTES = 2**22
 
 
 class Job(NamedTuple):
@@ -54,6 +53,8 @@ class Summary(msgspec.Struct):
     counters: dict[str, int] = {}
     events: int = 0
     rejected: int = 0
+    lone_labels: int = 0
+    unreadable_labels: int = 0
     first_rejection: str = ""
     has_late_outcomes: bool = False
     schemas: dict[Kind, list[bytes]] = {}  # each as an empty table
@@ -70,6 +71,7 @@ class _Task:
     def __init__(self, job: Job, partition: int) -> None:
         self._job, self._partition, self._summary = job, partition, Summary(partition)
         self._starts: list[int] = []  # the first position of each parcel of intervals
+        self._schemas: list[tuple[Kind, pa.Schema]] = []
         self._last_time = -np.inf
 
     def run(self, arrivals: Iterable[Parcel]) -> Iterator[Parcel]:
@@ -83,6 +85,7 @@ class _Task:
                     events.add(with_columns(table, _tie_columns(table, ties)))
                 else:
                     self._summary.events += len(table)
+                    self._summary.unreadable_labels += len(table) * parcel.number
                     yield self._rejected(table)
             try:
                 yield from self._play(self._job.forecasts.layout.gather(events.tables()))
@@ -100,13 +103,15 @@ class _Task:
         engine.threads = 1  # Spark gives the other cores to other tasks
         for table in chain([first], tables):
             batch = as_batch(table, 0)
-            assumes_at_once = job.forecasts.timing.check(batch.columns, untimed_labels=False)
+            own = _of_forecasts(batch.columns) if job.labels else batch.columns
+            assumes_at_once = job.forecasts.timing.check(own, untimed_labels=False)
             results = _process(engine, batch)
             if assumes_at_once:
                 delays.record(batch, results)
             yield from self._records(results, table[TIME].to_numpy())
             copies = column(table, COPY).cast(pa.bool_()).fill_null(False).to_numpy(False)
             summary.events += batch.size - int(copies.sum())
+            summary.lone_labels += int((~forecast_rows(batch.columns) & ~copies).sum())
             if rejected := [(row, why) for row, why in results.rejected if not copies[row]]:
                 yield self._rejected(records.rejected(table, rejected))
         if job.keeps_state:
@@ -127,9 +132,9 @@ class _Task:
         if is_late.any():
             yield from self._late(judged.filter(is_late))
             judged = judged.filter(~is_late)
-        if len(issued):
-            self._starts.append(results.first_position)
-            yield self._parcel(Kind.INTERVALS, records.settle(issued, judged), len(self._starts))
+        for piece in _pieces(records.settle(issued, judged)) if len(issued) else ():
+            self._starts.append(piece[records.POSITION][0].as_py())
+            yield self._parcel(Kind.INTERVALS, piece, len(self._starts))
         if len(revisions):
             yield self._parcel(Kind.REVISIONS, revisions)
 
@@ -149,23 +154,35 @@ class _Task:
         return Parcel.of(self._partition, Kind.REJECTED, table)
 
     def _parcel(self, kind: Kind, table: pa.Table, number: int = 0) -> Parcel:
-        known, schema = self._summary.schemas.setdefault(kind, []), table.schema
-        if (encoded := to_bytes(schema.empty_table())) not in known:
-            known.append(encoded)
+        if (kind, table.schema) not in self._schemas:
+            self._schemas.append((kind, table.schema))
+            self._summary.schemas.setdefault(kind, []).append(to_bytes(table.schema.empty_table()))
         return Parcel.of(self._partition, kind, table, number)
 
     def _state(self, engine: Engine) -> Iterator[Parcel]:
         number = 0
         for piece in engine.begin_snapshot():
-            for start in range(0, len(piece), _STATE_PIECE_BYTES):
-                payload = bytes(piece[start : start + _STATE_PIECE_BYTES])
+            for start in range(0, len(piece), parcels.CACHED_BYTES):
+                payload = bytes(piece[start : start + parcels.CACHED_BYTES])
                 yield Parcel(self._partition, Kind.STATE, number := number + 1, payload)
+
+
+def _pieces(table: pa.Table) -> Iterator[pa.Table]:
+    rows = len(table) * parcels.CACHED_BYTES // table.nbytes + 1
+    return (table.slice(start, rows) for start in range(0, len(table), rows))
 
 
 def _process(engine: Engine, batch: Batch) -> Results:
     if not _all_labelled(batch.columns):
         engine.keep_times()  # so that each outcome says which prediction it is of
     return engine.process(batch.columns, batch.refused)
+
+
+def _of_forecasts(columns: Columns) -> Columns:
+    """A label's timestamp must not pass for the time at which forecasts were issued."""
+    rows = pa.array(forecast_rows(columns))
+    filtered = {name: values.filter(rows) for name, values in columns.items()}
+    return {name: values for name, values in filtered.items() if values.null_count < len(values)}
 
 
 def _all_labelled(columns: Columns) -> bool:

@@ -118,7 +118,7 @@ class Source:
             events, rejected = self._events(rows, first_row)
             first_row += len(rows)
             for table in filter(len, rejected):
-                yield Parcel.of(task % partitions, Kind.REJECTED, table)
+                yield Parcel.of(task % partitions, Kind.REJECTED, table, int(self._are_labels))
             for partition, share in shares(events, partitions, home_of) if len(events) else ():
                 yield Parcel.of(partition, Kind.EVENTS, share)
 
