@@ -79,7 +79,7 @@ def outputs(form, rng):
         "quantiles": {"quantiles": [centre - 1, centre, centre + 2], "prediction": centre},
         "samples": {"samples": rng.normal(0, 9, 4)},
         "by class": {"probabilities": {"a": chance / 2, True: chance / 2, 7: 1 - chance}},
-        "listed": {"probabilities": [chance, 1 - chance]},
+        "listed": {"probabilities": np.array([chance, 1 - chance], np.float32)},
         "binary": {"probability": chance, "prediction": int(chance > 0.5)},
         "score": {"score": centre},
         "watched": {"prediction": centre, "region": rng.choice(["eu", "us"]), "pool": "shops"}

@@ -4,7 +4,7 @@
    leaves `UNREAD`, having changed nothing.
 2. All other work on the engine goes through `exclusively`, which holds a lock and closes them.
 3. Under that lock, `predict` and `observe` convert what an offer does not read, such as a new key,
-   a date or an array, and offer it again. What is still `UNREAD` is for `Engine.process`.
+   a date or a class, and offer it again. What is still `UNREAD` is for `Engine.process`.
 4. If an event has more to tell than its answer, an offer gives a receipt to `claim` it with, and
    takes no further event. Whoever gets the lock next finishes that event and sets its results
    aside. So neither another thread nor Ctrl-C can leave an event half done.
@@ -15,6 +15,7 @@ import math
 import sys
 import threading
 from collections.abc import Callable
+from operator import attrgetter
 from types import MethodType, NoneType
 from typing import Any, TypeVar
 
@@ -50,6 +51,11 @@ _CONSTANTS = {
     "list": list,
     "tuple": tuple,
     "dict": dict,
+    "array": np.ndarray,
+    "doubles": np.dtype(np.float64),
+    "singles": np.dtype(np.float32),
+    "dtype_of": attrgetter("dtype"),
+    "to_list": np.ndarray.tolist,
     "known_classes": KNOWN_CLASSES,
     "known_features": KNOWN_FEATURES,
     "known_pools": KNOWN_POOLS,

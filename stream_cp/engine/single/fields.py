@@ -94,7 +94,23 @@ def _read_output(entry: Record, role: Record, value: Any, found: Record) -> bool
 
 @kernel
 def _read_list(entry: Record, values: Any, target: Any) -> int:
-    """Copy a list of numbers, and return its length; -1 if it is anything else, or too long."""
+    """Copy a list or an array of numbers, and return its length; -1 if that cannot be done."""
+    known = entry.objects
+    if objects.type_of(values) != known.array:
+        return _read_items(entry, values, target)
+    collects, length = objects.pause_collector(), -1
+    dtype = objects.construct(known.dtype_of, (values,))
+    if address_of(dtype) in (known.doubles, known.singles):
+        items = objects.construct(known.to_list, (values,))
+        length = -1 if objects.failed() else _read_items(entry, objects.borrow(items), target)
+        objects.release(items)
+    objects.release(dtype)
+    objects.resume_collector(collects)
+    return length
+
+
+@kernel
+def _read_items(entry: Record, values: Any, target: Any) -> int:
     if objects.type_of(values) != entry.objects.list or objects.length_of(values) > LONGEST_LIST:
         return -1
     length = objects.length_of(values)

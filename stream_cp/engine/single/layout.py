@@ -31,7 +31,8 @@ ROW = record(
 """One event. Each field is the table of its name in a `BATCH`."""
 
 OBJECTS = record(
-    **dict.fromkeys(("none", "text", "list", "tuple", "dict"), np.int64),  # types
+    **dict.fromkeys(("none", "text", "list", "tuple", "dict", "array"), np.int64),  # types
+    **dict.fromkeys(("doubles", "singles", "dtype_of", "to_list"), np.int64),  # for arrays
     numbers=(np.int64, len(NUMBER_TYPES)),
     words=(np.int64, len(WORD_TYPES)),
     **dict.fromkeys(("known_classes", "known_features", "known_pools"), np.int64),  # see `words`

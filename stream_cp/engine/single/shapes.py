@@ -84,14 +84,9 @@ def seconds(time: Any) -> float | None:
     return read_time(time)
 
 
-def _as_list(values: Any) -> Any:
-    is_vector = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "f"
-    return values.tolist() if is_vector else values
-
-
 def _with_known_classes(chances: Any) -> Any:
     if not isinstance(chances, dict):
-        return _as_list(chances)
+        return chances
     for name in chances:
         KNOWN_CLASSES.learn(name)
     return chances if type(chances) is dict else dict(chances.items())
@@ -108,8 +103,6 @@ def _known_pool(name: Any) -> Any:
 
 
 _CONVERTERS: dict[int, Callable[[Any], Any]] = {
-    VALUES: _as_list,
-    SUPPORT: _as_list,
     CHANCES: _with_known_classes,
     FEATURE: _known_feature,
     SEGMENT: _known_feature,
