@@ -35,13 +35,13 @@ class Constants(NamedTuple):
     scale_penalty_rounds: float = 0.05
     scale_pull_rounds: float = 3
     level_penalty: float = 6  # these two are for the intercept
-    level_pull: float = 25
+    level_pull: float = 100
     recent_error_prior: float = 0.05
     seasonal_error_prior: float = 0.1
     size_prior: float = 0.3
     spread_doubt_prior: float = 0  # of the series' errors and its level, over the model's spread
     growth_share: float = 1  # of errors' growth with the horizon, which the unit does not follow
-    series_doubt: float = 0.3  # widens by this over the series' labels, in logarithms
+    series_doubt: float = 0.1  # widens by this over the series' labels, in logarithms
     overlap: float = 0.6  # the share of an example's worth that each overlapping one repeats
     # The shape
     skew: float = 0.5  # 0 for errors that add to a level, 1 for those that multiply it
@@ -68,6 +68,7 @@ FITTED = {
         scale_correlation=0.2,
         scale_penalty_rounds=10,
         level_penalty=1.5,
+        level_pull=25,
         recent_error_prior=0,
         seasonal_error_prior=0,
         size_prior=0,

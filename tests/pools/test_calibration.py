@@ -65,6 +65,13 @@ def test_short_tables_are_as_sharp_as_split_conformal_from_the_second_cutoff(ser
     assert coverages[1] == pytest.approx(0.9, abs=0.05)
 
 
+def test_horizons_whose_first_labels_are_still_to_come_are_covered():
+    labels = np.random.default_rng(7).normal(size=(48, 300)).cumsum(axis=0) + 100
+    spans = np.lib.stride_tricks.sliding_window_view(labels, 29, axis=0)
+    panel = Panel(np.repeat(spans[..., :1], 28, axis=2), spans[..., 1:])
+    assert judge(panel, **panel.run(), scored=slice(6, None))[1].mean() > 0.87
+
+
 @pytest.mark.parametrize("claimed", [0.3, 1, 4])
 def test_a_models_wrong_spread_is_corrected_once_and_not_twice(claimed):
     labels = 50 + np.random.default_rng(6).normal(size=(6, 100, 4))
