@@ -71,8 +71,11 @@ def _outcome(
     band = band_at(address_of(outcome) + OUTCOME_SIZE, 0)
     key = objects.tuple_item(objects.list_item(names, outcome.slot), 0)
     named = _id_of(entry, batch, index, id), key
-    shown = outcome.p_value, band.lower, band.upper, band.empty, band.covered, None
-    added = _number_or_none(pit), _number_or_none(crps), is_outlier, others, False
+    shown = outcome.p_value, band.lower, band.upper, band.empty, band.covered
+    if batch.outcomes.size == 1 and not (core.wiring.addons.size or batch.origins.size):
+        objects.release(others)
+        return construct(entry.objects.outcome, (*named, *shown))  # the defaults cost less
+    added = None, _number_or_none(pit), _number_or_none(crps), is_outlier, others, False
     return construct(entry.objects.outcome, (*named, *shown, *added, _number_or_none(target_time)))
 
 

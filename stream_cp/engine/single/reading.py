@@ -86,6 +86,8 @@ def as_text(entry: Record, part: Any) -> Any:
 @kernel
 def slot_of_key(entry: Record, bare_keys: Any, key: Any) -> int:
     """-1 if it has none."""
+    if objects.type_of(key) in (entry.objects.none, entry.objects.text):
+        return objects.int_in(bare_keys, key)
     if not is_name(entry, key):
         return -1
     text = as_text(entry, key)
