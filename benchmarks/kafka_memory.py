@@ -1,7 +1,7 @@
 """The service at `limits.memory`, in the 2 GiB of the shipped manifests: peaks, and no kill.
 
-Each replica is told that its container has 2 GiB, and RLIMIT_DATA holds it to that. That counts
-memory that is mapped and never touched, so it is stricter than a container. It needs Linux.
+Each replica is told that its container has 2 GiB, and its resident memory must stay below that.
+RLIMIT_DATA caps it too, with room for what is mapped and never touched. It needs Linux.
 `python -m benchmarks.kafka_memory GIB` runs it at another size.
 """
 
@@ -27,6 +27,7 @@ from tests.services.broker import Broker
 PARTITIONS = 4
 KEYS_A_GIB = 20_000  # of the container: more than fit
 IDS_A_GIB = 250_000
+UNTOUCHED_BYTES = 384 * 2**20  # spare rows and stacks: RLIMIT_DATA counts them, a container not
 
 
 def traffic(keys: int) -> Iterator[tuple[int, bytes]]:
@@ -55,7 +56,8 @@ class Run:
         patches = {"memory.CONTAINER_LIMITS": [self._container]}
         patches["native.store.DOUBLING_BYTES"] = 0  # the cap counts a table's spare rows
         replica = self.deployment.start(*overrides, patches=patches)
-        psutil.Process(replica.process.pid).rlimit(resource.RLIMIT_DATA, (self.cap, self.cap))
+        mapped = self.cap + UNTOUCHED_BYTES
+        psutil.Process(replica.process.pid).rlimit(resource.RLIMIT_DATA, (mapped, mapped))
         return replica
 
     def send(self, rounds: int) -> None:
@@ -77,6 +79,7 @@ class Run:
         now, peak = (memory(replica.process.pid, each) / GIB for each in ("VmRSS", "VmHWM"))
         self.rows.append([step, now, peak, memory(replica.process.pid, "VmData") / GIB])
         print(*self.rows[-1], file=sys.stderr, flush=True)
+        assert peak < self.cap / GIB
 
     def snapshots(self) -> list[int]:
         return self.deployment.ends(f"{self.deployment.name}.state", OffsetSpec.earliest())
