@@ -54,6 +54,20 @@ def read_to(kafka, offset):
     return values
 
 
+def test_a_quiet_partition_that_is_started_again_has_a_known_lag(kafka):
+    """Or the merge would wait for it, and hold up the other partitions' events."""
+
+    def has_no_lag():
+        kafka.reader.poll(100, 0.2)
+        return kafka.reader.lag(kafka.place) == 0
+
+    for _ in range(3):
+        kafka.reader.start(kafka.place, 0)
+        eventually(has_no_lag)
+        kafka.reader.poll(100, 0.2)
+        kafka.reader.stop([kafka.place])
+
+
 def test_an_open_transaction_counts_in_the_bounds_but_is_neither_read_nor_lag(kafka):
     write(kafka, b"a", b"b")
     assert kafka.cluster.bounds([kafka.place]) == {kafka.place: Bounds(0, 2)}

@@ -183,7 +183,9 @@ class KafkaPythonMember(ConsumerRebalanceListener):
 class KafkaPythonReader:
     def __init__(self, settings: KafkaSettings, frugal: bool) -> None:
         ahead = {"fetch_max_bytes": FRUGAL_BYTES} if frugal else {}
-        self._consumer = _open_consumer(settings, auto_offset_reset="none", **ahead)
+        # An incremental fetch says nothing of a quiet partition, whose lag would then stay unknown.
+        whole = {"enable_incremental_fetch_sessions": False}
+        self._consumer = _open_consumer(settings, auto_offset_reset="none", **whole, **ahead)
         self._reads_headers = settings.schema_registry is not None
         self._silent: set[TopicPartition] = set()  # those that the last poll waited for in vain
 
