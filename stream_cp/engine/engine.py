@@ -40,14 +40,18 @@ from stream_cp.engine.storage.saving import Saver, SnapshotStream
 from stream_cp.engine.storage.under_way import SnapshotsUnderWay
 from stream_cp.errors import ConfigError, EngineFailed
 from stream_cp.native.entries import run_compiled
+from stream_cp.native.hooks import Hook, compile_ahead
 from stream_cp.native.interrupts import Uninterrupted
-from stream_cp.native.jit import compile_entry, compile_hook
+from stream_cp.native.jit import compile_entry
 from stream_cp.native.pointers import ask_hook_for_int, record_at
 from stream_cp.native.store import Store
 
 _COUNTERS = COUNTERS.names or ()
 _BATCH_TYPE = numba.from_dtype(BATCH)
-CORE_HOOKS = plan.plan, segment.run_steps, loop.advance
+_PLAN, _TIMED_PLAN, _RUN_STEPS, _ADVANCE = (
+    Hook(each, _BATCH_TYPE, numba.int64)
+    for each in (plan.plan, plan.timed_plan, segment.run_steps, loop.advance)
+)
 SMALL_HEAP = 2**19  # words; too few to be worth giving back
 OUTPUTS = (
     "verdicts",
@@ -79,7 +83,11 @@ class Engine:
     an event, the caller gets that exception, and later events and snapshots raise `EngineFailed`.
     """
 
+    _compiled_ahead: tuple[tuple[Hook, ...], ...] = ((_RUN_STEPS, _ADVANCE), (_PLAN,))
+
     def __init__(self, config: Config, partitions: int = 1, free_gil: bool = False) -> None:
+        for hooks in self._compiled_ahead:
+            compile_ahead(*hooks)
         self.assembly = assemble(config)
         self.config = self.assembly.config  # an equal one, whose properties are worked out
         self.partitions = partitions
@@ -328,14 +336,12 @@ class Engine:
 
         Other events it takes just as the first does.
         """
-        self.core["timed_plan"] = compile_hook(plan.timed_plan, _BATCH_TYPE, numba.int64)
+        self.core["timed_plan"] = _TIMED_PLAN.address()
 
     def _compile_advance(self) -> int:
         """The address of what runs a batch, once all that it calls is ready."""
-        self.core["plan"], self.core["run_steps"], advance = (
-            compile_hook(each, _BATCH_TYPE, numba.int64) for each in CORE_HOOKS
-        )
-        return advance
+        self.core["plan"], self.core["run_steps"] = _PLAN.address(), _RUN_STEPS.address()
+        return _ADVANCE.address()
 
     def _totals(self) -> dict[str, int]:
         return {name: view[0] for name, view in self._counters} | {"rejected": self.rejected}

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
-from numba.core import bytecode, caching, compiler, config, serialize
+from numba.core import bytecode, caching, compiler, config, registry, serialize
 
 from stream_cp.native.fingerprint import Fingerprints
 
@@ -28,10 +28,20 @@ _first_seen = Fingerprints()
 
 
 @functools.cache
-def _begin_compiling() -> None:
+def begin_compiling() -> None:
     # numba tells symbols apart by a count, which would clash with code from other processes.
     bytecode.FunctionIdentity._unique_ids = itertools.count(uuid.uuid4().int % 2**48)
-    log.warning("Compiling kernels, which takes a minute or so. Later starts reuse them.")
+    log.warning("Compiling kernels, which takes up to half a minute. Later starts reuse them.")
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("STREAM_CP_CACHE_DIR") or platformdirs.user_cache_dir("stream-cp"))
+
+
+def is_writable() -> bool:
+    with contextlib.suppress(OSError):
+        _folder().mkdir(parents=True, exist_ok=True)
+    return os.access(_folder(), os.W_OK)
 
 
 class KernelCache(caching.NullCache):
@@ -39,35 +49,34 @@ class KernelCache(caching.NullCache):
 
     def __init__(self, function: Callable[..., Any], *recipe: Any) -> None:
         self._function, self._recipe = function, recipe
+        self.path = self._path(_first_seen)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        path = self._path(_first_seen, sig, target_context.codegen())
         try:
-            stored = pickle.loads(path.read_bytes())
+            stored = pickle.loads(self.path.read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
-            _begin_compiling()
+            begin_compiling()
             return None
         return compiler.CompileResult._rebuild(target_context, *stored)
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        path = self._path(_first_seen, sig, cres.codegen)
         # If a global has changed in this process, the code may hold either of its values.
-        if path != self._path(Fingerprints(), sig, cres.codegen):
+        if self.path != self._path(Fingerprints()):
             return
         if cres.library.has_dynamic_globals:  # addresses, which hold for this process alone
             return
-        draft = path.with_name(uuid.uuid4().hex)
+        draft = self.path.with_name(uuid.uuid4().hex)
         with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.parent.mkdir(parents=True, exist_ok=True)
             try:
                 draft.write_bytes(serialize.dumps(cres._reduce()))
-                draft.replace(path)
+                draft.replace(self.path)
             finally:
                 draft.unlink(missing_ok=True)
 
-    def _path(self, fingerprints: Fingerprints, sig: Any, codegen: Any) -> Path:
+    def _path(self, fingerprints: Fingerprints) -> Path:
         name = f"{self._function.__module__}.{self._function.__name__.strip('<>')}"
         switches = [repr(getattr(config, each)) for each in _SWITCHES]
-        digest = fingerprints.of(self._function, self._recipe, sig, codegen.magic_tuple(), switches)
-        folder = os.environ.get("STREAM_CP_CACHE_DIR") or platformdirs.user_cache_dir("stream-cp")
-        return Path(folder, f"{name}-{digest}.nbc")
+        machine = registry.cpu_target.target_context.codegen().magic_tuple()
+        digest = fingerprints.of(self._function, self._recipe, machine, switches)
+        return _folder() / f"{name}-{digest}.nbc"

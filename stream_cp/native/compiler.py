@@ -76,7 +76,8 @@ class _KernelLibrary(_Library):
 
 class _EntryLibrary(_Library):
     def finalize(self) -> None:
-        self.link_callees(self._final_module, llvm.Linkage.internal)  # so unused copies go
+        # Private copies may be changed or dropped, and no other code can find them by name.
+        self.link_callees(self._final_module, llvm.Linkage.private)
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
         self._finalize_final_module()

@@ -16,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # With no allocation there are no reference counts, which would cost more than the work itself.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": CHECKED, "no_cfunc_wrapper": True}
+_HOOK_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -56,16 +57,26 @@ def compile_entry(
 @functools.cache
 def compile_hook(function: Callable[..., Any], argument: Any, result: Any = numba.void) -> int:
     """The address of `function`, for kernels to call with `call_hook` or `ask_hook`."""
-    compiled = _compile(function, result(argument), forceinline=True, no_cpython_wrapper=True)
+    compiled = _compile(function, result(argument), **_HOOK_OPTIONS)
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
-def _compile(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
+def is_hook_cached(function: Callable[..., Any], argument: Any, result: Any) -> bool:
+    return _dispatcher(function, result(argument), **_HOOK_OPTIONS)._cache.path.exists()
+
+
+@functools.cache  # which also keeps the machine code, as that is freed with its owner
+def _dispatcher(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
     dispatcher = numba.njit(pipeline_class=EntryCompiler, **options, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function, dispatcher.targetoptions, kernel, EntryCompiler)
+    recipe = dispatcher.targetoptions, kernel, EntryCompiler, signature
+    dispatcher._cache = KernelCache(function, *recipe)
+    return dispatcher
+
+
+def _compile(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
+    dispatcher = _dispatcher(function, signature, **options)
     with _collector_paused():
         dispatcher.compile(signature)
-    _keep_alive.append(dispatcher)
     (compiled,) = dispatcher.overloads.values()
     return compiled
 
@@ -80,6 +91,3 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-_keep_alive: list[object] = []  # machine code is freed with its owner

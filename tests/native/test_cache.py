@@ -8,6 +8,7 @@ import sys
 import numba
 import pytest
 
+from stream_cp.native import jit
 from stream_cp.native.fingerprint import Fingerprints
 from stream_cp.native.jit import compile_entry
 
@@ -176,6 +177,7 @@ def test_code_is_not_kept_once_a_global_has_changed_under_it(tmp_path, monkeypat
 
 def test_a_file_cut_short_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setenv("STREAM_CP_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(jit, "_dispatcher", jit._dispatcher.__wrapped__)
     compile_entry.__wrapped__(add_step, numba.int32)
     (kept,) = tmp_path.iterdir()
     kept.write_bytes(kept.read_bytes()[:100])

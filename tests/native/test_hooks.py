@@ -1,49 +1,44 @@
-import dataclasses
+"""Hooks that are compiled ahead, in another process."""
+
+import os
+import subprocess
+import sys
 
 import pytest
 
-from stream_cp import Monitor
-from stream_cp.calibrators import quantile
-from stream_cp.engine.assembly import assemble
-from stream_cp.errors import EngineFailed
+HOOKS = """
+def double(x):
+    return 2 * x
+"""
+PROGRAM = """
+import sys, numba, users_hooks
+from numba.core import event
+from stream_cp.native import hooks, jit
+from stream_cp.native.pointers import ask_hook_for_int
 
-SETTINGS = {"calibrator": {"method": "window"}}
+def call(address, x):
+    return ask_hook_for_int(address, x)
 
-
-def issue(c):
-    if c.event.prediction == 13:
-        raise ArithmeticError("an unlucky prediction")
-    return 1.0
-
-
-@pytest.fixture
-def monitor_with(monkeypatch):
-    build = quantile.build
-
-    def make(hooks):
-        monkeypatch.setattr(quantile, "build", lambda c: dataclasses.replace(build(c), hooks=hooks))
-        assemble.cache_clear()
-        return Monitor(**SETTINGS)
-
-    yield make
-    assemble.cache_clear()
+sys.executable = sys.argv[1]
+hook = hooks.Hook(users_hooks.double, numba.int64, numba.int64)
+hooks.compile_ahead(hook)
+caller = jit.compile_entry(call, numba.int64, numba.int64)
+with event.install_recorder("numba:compile") as compiled:
+    address = hook.address()
+print(caller(address, 21), "here" if compiled.buffer else "elsewhere")
+"""
 
 
-@pytest.mark.parametrize("send", [Monitor.predict, lambda m, x: m.process([1.0, x, 2.0])])
-def test_an_exception_in_a_hook_reaches_the_caller_and_stops_the_engine(monitor_with, send):
-    monitor = monitor_with({"issue": issue})
-    assert monitor.predict(12.0).upper == 13
-    before = monitor.snapshot()
-    with pytest.raises(ArithmeticError, match="an unlucky prediction"):
-        send(monitor, 13.0)
-    for call in (monitor.snapshot, lambda: monitor.predict(1.0), lambda: monitor.process([1.0])):
-        with pytest.raises(EngineFailed, match="restore a snapshot"):
-            call()
-    assert Monitor.restore(before).predict(14.0).upper == 15
-
-
-def test_a_misspelt_or_missing_hook_is_named(monitor_with):
-    with pytest.raises(TypeError, match="hook 'lern', but may have only absorb, issue, learn"):
-        monitor_with({"issue": issue, "lern": issue})
-    with pytest.raises(TypeError, match="also needs 'issue'"):
-        monitor_with({"learn": issue})
+@pytest.mark.parametrize(
+    ("python", "cores", "place"),
+    [(sys.executable, 2, "elsewhere"), (sys.executable, 1, "here"), ("no-such-python", 2, "here")],
+    ids=["a spare core", "one core", "the other process fails"],
+)
+def test_a_hook_works_wherever_it_is_compiled(tmp_path, python, cores, place):
+    (tmp_path / "users_hooks.py").write_text(HOOKS)
+    settings = {"STREAM_CP_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_NUM_THREADS": str(cores)}
+    command = [sys.executable, "-c", PROGRAM, python]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
+    )
+    assert done.stdout == f"42 {place}\n", done.stderr

@@ -35,7 +35,13 @@ from stream_cp.config.score import (
 from stream_cp.drift import detector
 from stream_cp.engine.assembly.join_rules import join_rules
 from stream_cp.engine.assembly.shared import ROLES, shared_rows, wire_sharing
-from stream_cp.engine.assembly.wiring import Wires, build_addons, build_part, build_pool_parts
+from stream_cp.engine.assembly.wiring import (
+    Wires,
+    build_addons,
+    build_part,
+    build_pool_parts,
+    hooks_of,
+)
 from stream_cp.engine.core.alarm_budget import OPENING_CREDIT
 from stream_cp.engine.core.batch import ALARM, OUTCOME
 from stream_cp.engine.core.class_state import (
@@ -61,12 +67,14 @@ from stream_cp.engine.core.state import (
 from stream_cp.engine.stages import set_hooks
 from stream_cp.engine.stages.slot_size import WORD_BYTES
 from stream_cp.native.heap import BLOCK
+from stream_cp.native.hooks import compile_ahead
 from stream_cp.native.records import NOTHING, Layout, offset_of, offsets_of, record, tag_of
 from stream_cp.native.store import Store
 from stream_cp.parts import BAND, TAIL, CalibratorCall, DetectorCall, Part, ScoreCall
 from stream_cp.scores import residual
 from stream_cp.scores.codes import class_code
 from stream_cp.scores.forecast import ForecastCall
+from stream_cp.sharing import PoolCall
 
 WINDOW_WORDS = (
     4096  # covers a split at every level of several windows, and the ids that a step keeps
@@ -159,6 +167,9 @@ class Assembly:
         )
         self.alarm = record(engine=ALARM, detector=self.detector.alarm)
 
+        compile_ahead(*hooks_of(self.calibrator, CalibratorCall).values())
+        for part in reversed(self.pool_parts.values()):  # this process starts at the other end
+            compile_ahead(*hooks_of(part, PoolCall).values())
         self._wires = Wires()
         self._forms = np.zeros(len(FORMS), FORM)
         of_classes = {"lists": 2, "heap_words": self._class_words()}

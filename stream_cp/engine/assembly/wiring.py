@@ -14,7 +14,7 @@ from stream_cp.engine.core.layout import CORE, STEP
 from stream_cp.engine.core.shared_state import FOLD_HOOKS, STEP_HOOKS
 from stream_cp.engine.core.state import SLOT, TICKET
 from stream_cp.native.heap import HEAP
-from stream_cp.native.jit import compile_hook
+from stream_cp.native.hooks import Hook
 from stream_cp.native.store import Store
 from stream_cp.native.tables import TABLE
 from stream_cp.parts import BAND, EVENT, TAIL, CalibratorCall, DetectorCall, Part, ScoreCall
@@ -86,6 +86,22 @@ def _check_names(part: Part, required: set[str], optional: set[str]) -> None:
         raise TypeError(f"a part with the hooks {list(part.hooks)} also needs {missing[0]!r}")
 
 
+def hooks_of(part: Part, call: Any) -> dict[str, Hook]:
+    """A part's hooks by name, with the types that its layouts give to their `call`."""
+    if call in _HOOKS:
+        _check_names(part, *_HOOKS[call])
+    layouts = [
+        _ENGINE_RECORDS[name] if name in _ENGINE_RECORDS else getattr(part, name)
+        for name in call._fields
+    ]
+    argument = numba.types.BaseTuple.from_types(list(map(numba.from_dtype, layouts)), call)
+    answering = _ANSWERING.get(call, ())
+    return {
+        name: Hook(function, argument, numba.float64 if name in answering else numba.void)
+        for name, function in part.hooks.items()
+    }
+
+
 class Wires:
     """Keeps the settings alive whose addresses it hands out."""
 
@@ -94,16 +110,7 @@ class Wires:
 
     def connect(self, part: Part, call: Any, prefix: str = "") -> dict[str, int]:
         """The address of each hook, by its name, and of the part's settings."""
-        if call in _HOOKS:
-            _check_names(part, *_HOOKS[call])
+        hooks = hooks_of(part, call)
         self._settings.append(Store(part.settings, part.values))
-        addresses = {f"{prefix}settings": self._settings[-1].address}
-        layouts = [
-            _ENGINE_RECORDS[name] if name in _ENGINE_RECORDS else getattr(part, name)
-            for name in call._fields
-        ]
-        argument = numba.types.BaseTuple.from_types(list(map(numba.from_dtype, layouts)), call)
-        for name, hook in part.hooks.items():
-            result = numba.float64 if name in _ANSWERING.get(call, ()) else numba.void
-            addresses[name] = compile_hook(hook, argument, result)
-        return addresses
+        addresses = {name: hook.address() for name, hook in hooks.items()}
+        return addresses | {f"{prefix}settings": self._settings[-1].address}

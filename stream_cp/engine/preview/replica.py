@@ -111,6 +111,8 @@ class Replica(Engine):
         ConfigError: Under these settings each event needs a threshold of its own.
     """
 
+    _compiled_ahead = ()  # it runs neither pass
+
     def __init__(self, settings: ReplicaSettings) -> None:
         for name in settings.unsupported:
             raise ConfigError(
