@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE # the tests start Python hundreds of times
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 LOWEST := $(BIN)/uv pip install --quiet --python .venv/lowest/bin/python
 LOWEST_TESTS := tests/batch/test_contract.py tests/batch/test_fit_options.py tests/cli/test_replay.py \
