@@ -43,6 +43,7 @@ SCOPE = record(
     weights=(np.float64, HEAVIEST),
     usual=TOTALS,  # fading sums over rounds with no rise
     share=np.float64,  # of the pool's labels
+    overlap=np.int64,  # of a horizon: for how many more rounds one shock stays in its errors
     chart=ROUND_CHART,
     rises=(_RISE, CUSUMS),
     due=np.int64,  # a CUSUM past its limit, plus 1

@@ -91,6 +91,43 @@ def test_groups_and_horizons_are_segments(field):
     assert monitor(kinds=["drift"]).engine.process(columns).alarms[0].segment == {field: "2"}
 
 
+def overlapping(series, days, seed=0, horizons=14, steps=1, off_by=0):
+    """The alarms on daily forecasts of random walks. `steps` scales each day's step."""
+    rng = np.random.default_rng(seed)
+    walks = (steps * rng.normal(size=(days + horizons, series))).cumsum(axis=0)
+    day, key, horizon = (each.ravel() for each in np.indices((days, series, horizons)))
+    predictions = walks[day, key] + np.broadcast_to(off_by, (days, horizons))[day, horizon]
+    return (
+        monitor(kinds=["drift"])
+        .process(
+            predictions,
+            walks[day + horizon + 1, key],
+            keys=key,
+            timestamps=1.7e9 + DAY * day,
+            target_times=1.7e9 + DAY * (day + horizon + 1),
+        )
+        .alarms
+    )
+
+
+@pytest.mark.parametrize("series", [1, 2, 4, 8])
+def test_overlapping_horizons_do_not_pass_for_independent_keys(series):
+    assert [overlapping(series, 400, seed) for seed in range(3)] == [[], [], []]
+
+
+def test_an_outage_of_overlapping_horizons_is_found_at_once():
+    steps = np.where(np.arange(134) < 100, 1, 3)[:, None]
+    alarms = overlapping(30, 120, steps=steps)
+    assert incidents(alarms) == {("pool", "None", 1)}
+    assert alarms[0].timestamp <= 1.7e9 + 102 * DAY
+
+
+def test_one_broken_horizon_among_overlapping_ones_is_named():
+    off_by = np.zeros((130, 14))
+    off_by[100:, 2] = 4
+    assert incidents(overlapping(50, 130, off_by=off_by)) == {("segment", "{'horizon': '3d'}", 1)}
+
+
 def test_a_segment_of_one_key_is_named():
     rng = np.random.default_rng(0)
     devices, errors = rng.choice(["web", "ios", "android", "0"], 12_000), rng.normal(size=12_000)

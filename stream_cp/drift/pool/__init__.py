@@ -9,6 +9,9 @@
 4. Until a segment has settled, its labels count in no other scope. So it is reported once, and a
    second segment that breaks is still found.
 5. While a scope's incident is open, the alarms of its keys join it.
+6. Where a series' forecasts overlap, one shock is in the errors of all its horizons, and stays in
+   the longer ones for many rounds. So only the shortest counts in the pool and its segments. A
+   longer one counts in its horizon's segment, whose errors must grow for longer than a shock stays.
 """
 
 from typing import Any
@@ -58,12 +61,14 @@ def build(config: Config) -> PoolPart:
             "most_scopes": most_scopes,
         },
         state=USUAL,
+        series=record(shortest=np.float64, lag=np.int32, is_known=np.bool_),
         frozen=record(values=(np.int64, segments * TEXT_WORDS)),
         note=record(
             error=np.float64,
             rank=np.float64,
             stake=np.float64,
             scored=SCORED,
+            overlap=np.int32,
             is_scored=np.bool_,
             signed=np.bool_,
             scopes=(np.uint8, OWN_FIELDS + MOST_SEGMENTS),
@@ -74,4 +79,5 @@ def build(config: Config) -> PoolPart:
         heap_words=(most_scopes * SCOPE_WORDS + JOINED_WORDS + TABLES_WORDS) * 5 // 4,
         check_shared=check_stored,
         works_alone=segments > 0,
+        version=2,
     )

@@ -60,11 +60,19 @@ def _fit(c: PoolCall, index: int) -> float:
         return 0.0
     cusum, usual = scope.due - 1, scope.usual
     rise, score = scope.rises[cusum], min(cusum, LEVEL)
+    if scope.overlap and not _outlasts_a_shock(c, scope):
+        return 0.0
     own = rise.totals.scores[score] / rise.totals.labels - usual.scores[score] / usual.labels
     own, beyond_rest = -own if cusum == BELOW else own, rise.deviation / rise.rounds
     if not 2 / 3 * own <= beyond_rest <= 2 * own:
         return 0.0
     return scope.share * (1 - scope.share) * beyond_rest**2 * (1 if score == SIZE else 2)
+
+
+@kernel
+def _outlasts_a_shock(c: PoolCall, scope: Record) -> bool:
+    rounds = scope.rises[scope.due - 1].rounds
+    return c.roster.series >= LEAST_SLOTS and (scope.alarmed or rounds > 2 * scope.overlap)
 
 
 @kernel

@@ -18,6 +18,7 @@ from stream_cp.drift.pool.state import (
 )
 from stream_cp.drift.raised import (
     GROUP,
+    HORIZON,
     OWN_FIELDS,
     RAISED,
     ZERO_CODE,
@@ -55,8 +56,19 @@ def see_label(c: PoolCall) -> None:
         note.error, note.rank = event.residual, np.nan
     note.is_scored = not math.isnan(note.error) and score_label(c.state, note.error, note.scored)
     note.signed = not math.isnan(event.residual)
+    note.overlap = _overlap(c)
     for word in range(c.settings.segments * TEXT_WORDS):
         note.values[word] = c.frozen.values[word]
+
+
+@kernel
+def _overlap(c: PoolCall) -> int:
+    """How many more labels the forecast waited for than that of its series' shortest horizon."""
+    series = c.series
+    if series.is_known and c.roster.horizon > series.shortest:
+        return max(c.event.lag - series.lag, 0)
+    series.shortest, series.lag, series.is_known = c.roster.horizon, c.event.lag, True
+    return 0
 
 
 @kernel
@@ -112,6 +124,12 @@ def fold(c: PoolCall) -> None:
     if c.roster.key_alarm:
         take_over(c, record_at(c.roster.key_alarm, RAISED), troubled)
     if not note.is_scored or _was_counted(c):
+        return
+    if note.overlap:
+        index = note.scopes[HORIZON]
+        if index and (not alarmed or alarmed == index):
+            scope_at(c, index).overlap = note.overlap
+            add_label(scope_at(c, index), note, c.roster.key, note.stake)
         return
     if not pool.labels:
         keep_id(c.roster, pool.onset.id)

@@ -45,10 +45,9 @@ def _plot_all(c: PoolCall) -> None:
     pool.rounds += 1
     for index in range(scope_count(c) - 1, -1, -1):  # the pool's own round is needed until last
         scope = scope_at(c, index)
-        scope.share += (scope.round.labels / pool.labels - scope.share) / min(
-            scope.chart.rounds + 1, 20
-        )
-        rest = whole.round.labels - (0 if scope.alarmed else scope.round.labels)
+        share = scope.round.labels / (pool.labels + (scope.round.labels if scope.overlap else 0))
+        scope.share += (share - scope.share) / min(scope.chart.rounds + 1, 20)
+        rest = whole.round.labels - (scope.round.labels if _counts_in_pool(scope) else 0)
         if scope.round.labels and (rest or not index):
             _plot(c, scope, _charted(c, index, SIZE, rest), _charted(c, index, LEVEL, rest))
             if index and whole.alarmed:
@@ -60,11 +59,18 @@ def _plot_all(c: PoolCall) -> None:
 
 
 @kernel
+def _counts_in_pool(scope: Record) -> bool:
+    return not (scope.alarmed or scope.overlap)
+
+
+@kernel
 def _charted(c: PoolCall, index: int, score: int, rest: float) -> float:
     scope, whole = scope_at(c, index), scope_at(c, 0)
     if not index:
         return round_mean(scope, score)
-    others = whole.round.scores[score] - (0 if scope.alarmed else scope.round.scores[score])
+    others = whole.round.scores[score] - (
+        scope.round.scores[score] if _counts_in_pool(scope) else 0
+    )
     return round_mean(scope, score) - others / rest
 
 
