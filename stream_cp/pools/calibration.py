@@ -29,6 +29,7 @@ CROWDED = 4096  # slots
 LEAST_LEAD_WEIGHT = 0.1
 IDLE_WEIGHT, IDLE_TURNS = 0.02, 16  # a mature slot with less use for the pool asks it this seldom
 HUBER, MOST_WEIGHT, LEVERAGE = 4.0, 4.0, 8.0
+FIRST_WORTH = 0.01  # of an example whose unit was the pool's guess: later ones are unlike it
 LARGEST_SIZE = 4.0  # of an error that teaches the scale, in scales
 
 
@@ -157,6 +158,8 @@ def _make_example(c: PoolCall) -> None:
         note.weight = min(precision, MOST_WEIGHT) * HUBER / max(abs(error), HUBER) / leverage
         overlapping = max(min(c.event.lag, c.horizon.rank - 1), 0)
         note.worth = 1 / (1 + forecast.constants_of(c).overlap * overlapping)
+        if not (frozen.entries or c.event.recentred):
+            note.worth *= FIRST_WORTH
         note.residual = target - centre / forecast.constants_of(c).shrink
         note.scale_residual = min(abs(error), LARGEST_SIZE)
         note.error = forecast.unskewed(error, forecast.skew_of(c, centre, scale))

@@ -41,6 +41,9 @@ PAST_STEPS = LEVEL = 15  # for a point forecast; for an output with a spread
 # In a series' errors. A model whose quantiles all but touch would have errors of millions of
 # spreads, and those would widen the intervals of every other forecast.
 LEAST_SPREAD = 0.5
+# An error caps itself at this many. Fewer would cut off the tails: 4 least spreads are 2 mean
+# errors, which is the end of a 90% interval.
+MOST_SPREADS = 4.0
 
 
 @kernel
@@ -78,7 +81,8 @@ def _worth(c: PoolCall, entries: int, steps: float) -> float:
 def hold_against_errors(c: PoolCall) -> None:
     """A series' first spreads had no errors to be compared with. Use those that have come since."""
     frozen, past = c.frozen, c.series.history
-    frozen.unit = max(frozen.unit, LEAST_SPREAD * past.now.usual_error)
+    earlier = past.before.usual_error if past.count > 1 else 0.0
+    frozen.unit = max(frozen.unit, LEAST_SPREAD * earlier, abs(c.event.residual) / MOST_SPREADS)
     level = np.log1p(abs(c.event.prediction) / frozen.unit) - 1
     frozen.scale_inputs[LEVEL] = STEPS * min(level, LARGEST_INPUT)
     if past.count > 2:

@@ -60,8 +60,13 @@ def test_a_label_later_than_the_limit_has_no_pit():
 @pytest.mark.parametrize("form", FORMS[:-2])
 def test_the_pit_is_uniform_for_every_form(form):
     columns = stream(form, 6000) | {"key": np.arange(6000) % 600}  # tiny samples test the tau
-    pits = Monitor(distribution={"enabled": True}).process(**columns).pit
-    assert stats.kstest(pits[600:], "uniform").pvalue > 0.01
+    alone, pooled = (
+        Monitor(calibrator={"pool": pool}, distribution={"enabled": True}).process(**columns).pit
+        for pool in (False, True)
+    )
+    assert stats.kstest(alone[600:], "uniform").pvalue > 0.01
+    # A young pool assumes that errors of positive labels are skewed, and these are not.
+    assert stats.kstest(pooled[600:], "uniform").statistic < 0.035
 
 
 def test_a_prediction_carries_its_distribution_even_if_its_label_came_first():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.forecasts import stream
 from benchmarks.panels import Panel, counts, growing, interval_score, judge, split_conformal
 from stream_cp import Monitor
 from stream_cp.config import parse_config
@@ -79,6 +80,20 @@ def test_a_models_wrong_spread_is_corrected_once_and_not_twice(claimed):
     ends = panel.run(1 / 4, {"prediction": panel.predictions, "scale": claimed + 0 * labels})
     widths = (ends["upper"] - ends["lower"]).mean(axis=(1, 2))
     assert widths[1:] == pytest.approx(3.29, rel=0.3)
+
+
+@pytest.mark.parametrize("has_times", [False, True])
+@pytest.mark.parametrize("form", ["point", "quantiles"])
+def test_many_new_keys_are_covered_from_their_second_event(form, has_times):
+    keys, rounds = 1000, 10
+    day, key = np.divmod(np.arange(keys * rounds), keys)
+    times = {"timestamp": 1.7e9 + 86_400 * day, "target_time": 1.7e9 + 86_400 * (day + 1)}
+    columns = stream(form, len(key), seed=1) | {"key": key} | (times if has_times else {})
+    results = Monitor().process(**columns)
+    covered = (results.lower <= columns["label"]) & (columns["label"] <= results.upper)
+    by_round = covered.reshape(rounds, keys).mean(axis=1)[1:]
+    assert by_round[0] > 0.84
+    assert 0.85 < by_round.mean() < 0.92
 
 
 def test_short_series_get_nearly_the_true_intervals():
