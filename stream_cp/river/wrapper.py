@@ -53,6 +53,12 @@ class ConformalWrapper(base.Wrapper):  # type: ignore[type-arg]
         return self.model
 
     @property
+    def _raw_memory_usage(self) -> int:
+        """River's own count would follow the kernels into the compiler, and add all of that."""
+        size_of = base.Base._raw_memory_usage.fget  # type: ignore[attr-defined]
+        return int(size_of((self.model, self._waiting)) + self.monitor.engine.memory_used())
+
+    @property
     def drift_detected(self) -> bool:
         """Whether the last label raised an alarm, which is then in `outcome.alarm`."""
         return self.outcome is not None and self.outcome.alarm is not None

@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from stream_cp.config.score import FORMS
+from stream_cp.config.score import FORMS, POINT
 from stream_cp.distributions.issued import IssuedCurve, IssuedResiduals
 from stream_cp.engine.core.rejections import LATEST
 from stream_cp.engine.engine import OUTPUTS, Engine
@@ -93,8 +93,8 @@ class SingleEntry:
         self._note_config(answers)
         has_extras = entry["levels"] > 1 or entry["has_paths"] or entry["distribution"] >= 0
         point = shape_of(_POINT_ALONE, config)
-        self.is_plain = bool(point and not (has_extras or config.guarantee.bins))
-        self.is_plain &= "prediction" not in config.inputs
+        self.is_plain = bool(point and point.form == POINT and not has_extras)
+        self.is_plain &= not config.guarantee.bins and "prediction" not in config.inputs
         entry["closed"] = not getattr(sys, "_is_gil_enabled", lambda: True)()
         self._closed, self._unclaimed, self._unnamed_thread, self._unnamed_shared = (
             entry[field].data
