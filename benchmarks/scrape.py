@@ -46,6 +46,7 @@ def scraped(settings: MetricsSettings) -> list[object]:
     there were one core. So are the loop's calls to `refresh`.
     """
     engine, metrics, traffic = Engine(CONFIG), Metrics(settings, CONFIG), batches(KEYS)
+    engine.threads = 1  # the CPU time of other threads counts as lost
     for _ in range(50):
         metrics.record(engine.process(next(traffic)))
     spent = np.zeros(3)

@@ -31,7 +31,7 @@ _first_seen = Fingerprints()
 def begin_compiling() -> None:
     # numba tells symbols apart by a count, which would clash with code from other processes.
     bytecode.FunctionIdentity._unique_ids = itertools.count(uuid.uuid4().int % 2**48)
-    log.warning("Compiling kernels, which takes up to half a minute. Later starts reuse them.")
+    log.warning("Compiling kernels, which takes up to a minute. Later starts reuse them.")
 
 
 def _folder() -> Path:

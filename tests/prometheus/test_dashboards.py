@@ -38,7 +38,9 @@ def healthy(served, size):
 def broken(served, size):
     served.process(points(["calm", "bad", "worse"], size))
     if size > 100:
-        served.process(points(["calm", "bad", "worse", "worse"], 60, [1, 30, 30, 30]))
+        served.process(points(["calm", "bad", "worse"], 60, [1, 30, 30]))
+        # Far worse, since Prometheus extrapolates each counter over so few scrapes.
+        served.process(points(["worse"], 300, 30 * 1.05 ** np.arange(300)[:, None]))
 
 
 def outage(served, size):
