@@ -1,7 +1,7 @@
 """Gathers the partitions' alarms, and makes one incident of an outage that several of them saw."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from stream_cp.drift.alarm import Alarm, IncidentEnd
 from stream_cp.engine import Results
-from stream_cp.engine.outputs.alarms import in_order
 from stream_cp_connectors.kafka.pool_incidents import PoolIncident, Report, is_shared, merge
 from stream_cp_connectors.spark import records
 
@@ -32,22 +31,12 @@ _ARROW_TYPES: dict[type[inspect.Type], pa.DataType] = {
 
 def reports_of(partition: int, results: Results, times: NDArray[np.float64]) -> list[TimedReport]:
     """A batch's alarms and ends in their order. `times` stand in where a record has no time."""
-    ends = in_order(results.outputs["alarms"], are_ends=True)
-    told: dict[str, Sequence[Alarm | IncidentEnd]] = {
-        "alarms": results.alarms,
-        "incidents": results.ended,
-    }
-    found = [
-        (place, times[place[0]] if each.timestamp is None else each.timestamp, output, each)
-        for output, raised in zip(told, (results.raised, ends), strict=True)
-        for place, each in zip(
-            raised["engine"][["row", "outcome"]].tolist(), told[output], strict=True
-        )
-    ]
-    return [
-        (float(time), Report(partition, output, msgspec.to_builtins(each)))
-        for _, time, output, each in sorted(found, key=lambda each: each[0])
-    ]
+    reports = []
+    for row, _, each in results.alarms_and_ends():
+        time = times[row] if each.timestamp is None else each.timestamp
+        output = "alarms" if isinstance(each, Alarm) else "incidents"
+        reports.append((float(time), Report(partition, output, msgspec.to_builtins(each))))
+    return reports
 
 
 def merged(

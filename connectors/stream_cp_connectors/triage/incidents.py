@@ -14,7 +14,6 @@ from typing import NamedTuple
 from stream_cp.drift.alarm import ALL_KEYS, Alarm, IncidentEnd
 from stream_cp.engine import Name, Results
 from stream_cp.engine.open_incidents import OpenIncident
-from stream_cp.engine.outputs.alarms import in_order
 
 CLOSED_KEPT = 20_000
 _SEVERITIES = {"critical": 2, "warning": 1}
@@ -115,14 +114,8 @@ class Incidents:
         """Add a batch of `engine`, which tells several apart. Returns what it filed, in order."""
         if not len(results.outputs["alarms"]):
             return []
-        ends = in_order(results.outputs["alarms"], are_ends=True)
-        fields = ["row", "outcome", "slot"]
-        places = [at for each in (results.raised, ends) for at in each["engine"][fields].tolist()]
-        records: list[Alarm | IncidentEnd] = [*results.alarms, *results.ended]
         filed = []
-        for (row, _, slot), each in sorted(
-            zip(places, records, strict=True), key=lambda x: x[0][:2]
-        ):
+        for row, slot, each in results.alarms_and_ends():
             incident = (
                 self._file(each, engine) if isinstance(each, Alarm) else self._end(each, engine)
             )

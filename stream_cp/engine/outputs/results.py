@@ -225,7 +225,18 @@ class Results:
     @cached_property
     def ended(self) -> list[IncidentEnd]:
         """The incidents that came to an end."""
-        return [end_of(self, each) for each in in_order(self.outputs["alarms"], are_ends=True)]
+        return [end_of(self, each) for each in self._raised_ends]
+
+    def alarms_and_ends(self) -> list[tuple[int, int, Alarm | IncidentEnd]]:
+        """`alarms` and `ended` in the order of their events, each after its row and its slot."""
+        raised = np.concatenate([self.raised, self._raised_ends])["engine"]
+        records: list[Alarm | IncidentEnd] = [*self.alarms, *self.ended]
+        order = np.lexsort((raised["outcome"], raised["row"])).tolist()
+        return [(int(raised["row"][at]), int(raised["slot"][at]), records[at]) for at in order]
+
+    @cached_property
+    def _raised_ends(self) -> NDArray[np.void]:
+        return in_order(self.outputs["alarms"], are_ends=True)
 
     @cached_property
     def raised(self) -> NDArray[np.void]:
