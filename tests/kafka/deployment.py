@@ -264,16 +264,21 @@ class Deployment:
                 )
 
         eventually(caught_up, f"the group to catch up: see {self.folder}", seconds)
+        consumer.close()
         if self.settings().kafka.repartition:  # an input is committed once it is passed on
-            topic = f"{self.name}.repartitioned"
-            ends = {at: each[-1].offset() for at, each in enumerate(self.messages(topic)) if each}
-            passed = [TopicPartition(topic, partition) for partition in ends]
+            self.await_consumed("repartitioned", seconds)
 
-            def processed():
-                committed = consumer.committed(passed, PATIENCE) if passed else []
-                return all(place.offset > ends[place.partition] for place in committed)
+    def await_consumed(self, name, seconds=PATIENCE):
+        """Until the group has committed all that is now in one of the service's own topics."""
+        topic, consumer = f"{self.name}.{name}", self.consumer()
+        ends = {at: each[-1].offset() for at, each in enumerate(self.messages(topic)) if each}
+        passed = [TopicPartition(topic, partition) for partition in ends]
 
-            eventually(processed, f"the repartitioned events: see {self.folder}", seconds)
+        def processed():
+            committed = consumer.committed(passed, PATIENCE) if passed else []
+            return all(place.offset > ends[place.partition] for place in committed)
+
+        eventually(processed, f"the records of {topic}: see {self.folder}", seconds)
         consumer.close()
 
     def logs(self):

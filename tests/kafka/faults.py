@@ -155,6 +155,7 @@ class Storm:
                 bursts.release(faults)
             load.result()
         self.deployment.await_caught_up(seconds=600)
+        self.deployment.await_consumed("commands")  # pools' alarms are published from there
         while self.alive:
             self._stop(self._victim())
 
