@@ -88,6 +88,8 @@ def test_backtest_and_compare_refuse_such_chargebacks_too(run, capsys):
     labels = CHARGEBACKS.assign(id=-CHARGEBACKS.id)
     with pytest.raises(InputError, match="matches a prediction"):
         stream_cp.backtest(PAYMENTS, labels, join=join)
+    with pytest.raises(InputError, match="matches a prediction"):  # though some are not sampled
+        stream_cp.backtest(PAYMENTS, labels, join=join, limits={"pending": 30})
     labels.to_csv("labels.csv", index=False)
     settings = [f"--set={each}" for each in MATURING]
     assert execute(["compare", "payments.csv", "--labels=labels.csv", *settings]) == 2

@@ -242,12 +242,30 @@ def test_a_frame_that_cannot_be_played_rightly_is_refused(spark):
     with pytest.raises(InputError, match="has horizons over one step"):
         replay(targeted.drop("timestamp", "label"), targeted.drop("prediction"), **WINDOW)
     later = targeted.select((frame["timestamp"] + 99).alias("target_time"), "label")
-    with pytest.raises(InputError, match="none of the 50 labels has the id or target time"):
+    with pytest.raises(InputError, match="none of the 50 labels in the DataFrame of labels"):
         replay(targeted.drop("label"), later, **WINDOW)
     with pytest.raises(InputError, match="has no label column"):
         replay(frame.drop("label"))
     with pytest.raises(ConfigError, match="partitioner must be"):
         replay(frame, partitioner="hash")
+
+
+def test_labels_are_refused_only_if_the_default_would_replace_them_all(spark, tmp_path):
+    ids, join = np.arange(200), {"matures": "1h", "default_label": 0}
+    forecasts = {"id": ids, "key": ids % 7, "timestamp": START + 60 * ids, "prediction": ids / 9}
+    frame = shuffled(spark, pa.table(forecasts))
+
+    def labels(ids):
+        columns = {"id": ids, "timestamp": [START + 60 * 200] * len(ids), "label": [1.0] * len(ids)}
+        return spark.createDataFrame(pa.table(columns))
+
+    with pytest.raises(InputError, match=r"none of the 3 labels .* a label has id '901'"):
+        replay(frame, labels([901, 901, 902]), join=join, **WINDOW)
+    # These are still held at the end, and their copies match nothing in the other partition.
+    held = replay(
+        frame, labels([198, 199]), partitions=2, save_state=tmp_path / "state", join=join, **WINDOW
+    )
+    assert held.counters["labels"] == held.counters["defaulted"] > 100
 
 
 def test_an_executor_compiles_once_for_all_its_tasks(spark, tmp_path):

@@ -19,6 +19,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from stream_cp.config import parse_config
 from stream_cp.errors import ConfigError, InputError
 from stream_cp.fields import event_fields
+from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp.tables.layouts import Request
 from stream_cp.tables.settings import TableSettings, map_fields, map_label_fields
 from stream_cp_connectors.files.draft import Draft
@@ -171,30 +172,23 @@ def _checked_counters(summaries: Sequence[Summary]) -> dict[str, int]:
     if error := next((each.error for each in summaries if each.error), None):
         raise InputError(error)
     counters: Counter[str] = Counter()
+    labels = LabelsCheck(summaries[0].labels.name)
     for each in summaries:
         counters.update(each.counters | {"events": each.events, "rejected": each.rejected})
+        labels.merge(each.labels)
     events, rejected = counters["events"], counters["rejected"]
     example = next((each.first_rejection for each in summaries if each.rejected), "")
     complaint = f"{rejected:,} of {events:,} events were rejected, one because {example}"
     if 2 * rejected > events or not counters["predictions"]:
         raise InputError(complaint if rejected else "the DataFrame has no predictions")
-    _check_labels(summaries, counters, complaint)
+    if fault := labels.fault(counters):
+        raise InputError(fault)
     remarks = [f"{complaint}. The result's `rejected` has them all"] * bool(rejected)
     if not counters["labels"] + counters["held_labels"]:
         remarks.append("no forecast got a label, so all intervals are unbounded")
     for remark in remarks + [each.assumption for each in summaries if each.assumption][:1]:
         warnings.warn(remark, stacklevel=4)
     return dict(counters)
-
-
-def _check_labels(summaries: Sequence[Summary], counters: Counter[str], complaint: str) -> None:
-    """Under `join.default_label`, useless labels would otherwise leave no sign of trouble."""
-    read = sum(each.lone_labels for each in summaries)
-    if sum(each.unreadable_labels for each in summaries) > read:
-        raise InputError(f"most labels could not be read: {complaint}")
-    lost = counters["early_labels"] + counters["unmatched"]
-    if 0 < read <= lost and counters["labels"] <= counters["defaulted"]:
-        raise InputError(f"none of the {read:,} labels has the id or target time of a prediction")
 
 
 def _only(played: DataFrame, *kinds: Kind) -> DataFrame:

@@ -18,6 +18,7 @@ from stream_cp.errors import InputError
 from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import PLACE, ROW, TIME, Batch, as_batch
 from stream_cp.tables.joining import column, with_columns
+from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp.tables.reader import Columns, forecast_rows
 from stream_cp_connectors.files.sorting import DiskSort
 from stream_cp_connectors.kafka.events import COPY, from_bytes, to_bytes
@@ -50,11 +51,10 @@ class Summary(msgspec.Struct):
     """What the driver needs to know of one partition."""
 
     partition: int
+    labels: LabelsCheck
     counters: dict[str, int] = {}
     events: int = 0
     rejected: int = 0
-    lone_labels: int = 0
-    unreadable_labels: int = 0
     first_rejection: str = ""
     has_late_outcomes: bool = False
     schemas: dict[Kind, list[bytes]] = {}  # each as an empty table
@@ -69,7 +69,8 @@ class Summary(msgspec.Struct):
 
 class _Task:
     def __init__(self, job: Job, partition: int) -> None:
-        self._job, self._partition, self._summary = job, partition, Summary(partition)
+        self._job, self._partition = job, partition
+        self._summary = Summary(partition, LabelsCheck((job.labels or job.forecasts).name))
         self._starts: list[int] = []  # the first position of each parcel of intervals
         self._schemas: list[tuple[Kind, pa.Schema]] = []
         self._last_time = -np.inf
@@ -85,7 +86,9 @@ class _Task:
                     events.add(with_columns(table, _tie_columns(table, ties)))
                 else:
                     self._summary.events += len(table)
-                    self._summary.unreadable_labels += len(table) * parcel.number
+                    if parcel.number:
+                        example = f"one because {table['reason'][0]}"
+                        self._summary.labels.record_refused(len(table), example)
                     yield self._rejected(table)
             try:
                 yield from self._play(self._job.forecasts.layout.gather(events.tables()))
@@ -111,7 +114,8 @@ class _Task:
             yield from self._records(results, table[TIME].to_numpy())
             copies = column(table, COPY).cast(pa.bool_()).fill_null(False).to_numpy(False)
             summary.events += batch.size - int(copies.sum())
-            summary.lone_labels += int((~forecast_rows(batch.columns) & ~copies).sum())
+            summary.labels.record(batch, results)
+            summary.labels.copies += int(copies.sum())
             if rejected := [(row, why) for row, why in results.rejected if not copies[row]]:
                 yield self._rejected(records.rejected(table, rejected))
         if job.keeps_state:

@@ -54,7 +54,7 @@ class Source:
         settings: TableSettings,
         order_by: Sequence[Column | str] = (),
     ) -> None:
-        leaves = dict(_leaves(frame.schema))
+        self.name, leaves = name, dict(_leaves(frame.schema))
         names = list(leaves)
         sample = frame.select(*leaves.values()).limit(SAMPLE_ROWS).toArrow()
         if not (len(sample) or request.forecasts):
@@ -82,7 +82,7 @@ class Source:
         return vars(self) | {"_frame": None}  # executors get all else
 
     def _check_order(self) -> None:
-        name = self.layout.header.file
+        name = self.name
         times = {"timestamp", "target_time", *["label_time"] * self._are_labels}
         if self.order and self.layout.reshapes:
             raise InputError(f"{name} is played in the order of its times: leave out order_by")
