@@ -9,7 +9,7 @@ from stream_cp.config import parse_config
 from stream_cp_connectors.kafka import frames
 from stream_cp_connectors.kafka.clients import connect
 from stream_cp_connectors.kafka.clients.interface import Messages, Place
-from stream_cp_connectors.kafka.pool_incidents import Report, in_order
+from stream_cp_connectors.kafka.pool_incidents import Report
 from stream_cp_connectors.kafka.shard import Shard
 from tests.kafka.deployment import eventually
 from tests.kafka.test_recovery import rebuild
@@ -49,15 +49,6 @@ def test_partitions_share_an_incident_until_the_last_has_ended_and_across_a_cras
     assert [number for _, number, _ in later] == [2, 1]
 
 
-def test_an_end_is_reported_before_the_next_incident_of_its_batch():
-    def of(output, pool, incident):
-        return Report(0, output, {"scope": "pool", "pool": pool, "incident": incident})
-
-    first, other, second = of("alarms", "a", 1), of("alarms", "b", 5), of("alarms", "a", 2)
-    end, last_end = of("incidents", "a", 1), of("incidents", "a", 2)
-    assert in_order([first, other, second, end, last_end]) == [first, other, end, second, last_end]
-
-
 @pytest.mark.xdist_group("broker")
 def test_reports_are_published_once_and_hold_up_no_restart(deployment):
     first = deployment.create_inputs(2).start().await_ready()
@@ -95,6 +86,32 @@ def test_an_outage_of_every_key_is_one_incident_over_partitions_and_replicas(dep
     )
     assert {(each["incident"], each["improved"]) for each in pooled} == {(1, False)}
     assert all(replica.process.is_alive() for replica in replicas)
+
+
+@pytest.mark.xdist_group("broker")
+def test_reports_that_a_stop_leaves_unread_are_published_in_order_by_the_next_replica(deployment):
+    """The last ones wait behind a transaction that a dead replica left open."""
+    rng, first = random.Random(0), deployment.create_inputs().start().await_ready()
+    events = [
+        {"key": f"shop-{key}", "prediction": 0, "label": rng.gauss(0, spread)}
+        for spread in ([1] * 40 + [3] * 6) * 2
+        for key in range(30)
+    ]
+    cluster = connect(deployment.settings("kafka.session_timeout_ms=300000").kafka)
+    dead = cluster.writer(deployment.name)
+    dead.begin()
+    dead.send(Place(f"{deployment.name}.commands", 0), [b"aborted"])
+    dead.flush()
+    deployment.send(events)
+    deployment.await_caught_up()
+    first.stop()
+    assert (len(first.logged("Errors grew")), deployment.records("alarms")) == (2, [])
+
+    cluster.writer(deployment.name)
+    deployment.start()
+    assert [each["incident"] for each in deployment.records("incidents", 1)] == [1]
+    alarms = deployment.records("alarms", 2)
+    assert [(each["scope"], each["incident"]) for each in alarms] == [("pool", 1), ("pool", 2)]
 
 
 def _of_pools(alarms, at_least):

@@ -1,6 +1,6 @@
 """Gathers one transaction: output records, journal entries, slices of snapshots and offsets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
 from itertools import compress
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from stream_cp_connectors.kafka.clients.interface import (
 )
 from stream_cp_connectors.kafka.clients.patience import in_background
 from stream_cp_connectors.kafka.events import COPY, rejected_records, texts
-from stream_cp_connectors.kafka.pool_incidents import HOME, Report, in_order, is_shared
+from stream_cp_connectors.kafka.pool_incidents import HOME, Report, is_shared
 from stream_cp_connectors.kafka.pruning import Pruner
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.kafka.snapshots import SnapshotRecords
@@ -81,24 +81,19 @@ class Outbox:
                 table, records = table.filter(fits), list(compress(records, fits))
             keys = texts(table, "key").cast(pa.binary()).to_numpy(False).tolist()
             self.add(topic, shard, records, keys)
-        self.add_alarms(shard, results.alarms, results.ended)
+        self.add_alarms(shard, (each for _, _, each in results.alarms_and_ends()))
         copies = column(events, COPY)
         rejected = [(row, why) for row, why in results.rejected if not copies[row].as_py()]
         self._reject(shard, events, rejected)
 
-    def add_alarms(
-        self, shard: int, alarms: Sequence[Alarm], ends: Sequence[IncidentEnd] = ()
-    ) -> None:
-        """And the ends of incidents. Those of a pool go to be merged with other partitions'."""
-        shared = []
-        for output, records in (("alarms", alarms), ("incidents", ends)):
-            for record in map(msgspec.to_builtins, records):
-                if is_shared(record):
-                    shared.append(Report(shard, output, record))
-                else:
-                    self.publish(Report(shard, output, record))
-        encoded = map(msgspec.msgpack.encode, in_order(shared))
-        self.add("commands", HOME, [frames.pack(frames.Kind.REPORT, each) for each in encoded])
+    def add_alarms(self, shard: int, raised: Iterable[Alarm | IncidentEnd]) -> None:
+        """Alarms and ends, in order. Those of a pool go to be merged with other partitions'."""
+        for report in (Report.of(shard, each) for each in raised):
+            if is_shared(report.record):
+                record = frames.pack(frames.Kind.REPORT, msgspec.msgpack.encode(report))
+                self.add("commands", HOME, [record])
+            else:
+                self.publish(report)
 
     def publish(self, report: Report) -> None:
         partition, output, record = msgspec.structs.astuple(report)

@@ -5,14 +5,18 @@
 2. That partition's owner numbers them: all that come while any partition's incident is open belong
    to one incident. It publishes them, in a transaction of its own.
 3. The incident ends when the last partition's does.
+
+A report stays in the commands topic until a snapshot has the offset after it. So a stop or a
+rebalance only leaves it to the partition's next owner.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
+from stream_cp.drift.alarm import ALL_KEYS, Alarm, IncidentEnd
+
 HOME = 0  # the partition whose owner merges
-ALL_KEYS = "*"
 _SEVERITIES = (None, "info", "warning", "critical")
 
 Record = dict[str, Any]
@@ -22,6 +26,11 @@ class Report(msgspec.Struct):
     partition: int
     output: str  # "alarms", or "incidents" for an end
     record: Record
+
+    @classmethod
+    def of(cls, partition: int, raised: Alarm | IncidentEnd) -> Self:
+        output = "alarms" if isinstance(raised, Alarm) else "incidents"
+        return cls(partition, output, msgspec.to_builtins(raised))
 
 
 class PoolIncident(msgspec.Struct):
@@ -42,20 +51,6 @@ def subject_of(record: Record) -> str:
     """What an incident is numbered within."""
     fields = ("scope", "pool", "model_version", "segment")
     return msgspec.json.encode([record.get(field) for field in fields], order="sorted").decode()
-
-
-def in_order(reports: list[Report]) -> list[Report]:
-    """Given a batch's alarms and then its ends, put each end before its subject's next incident."""
-    ordered = [each for each in reports if each.output == "alarms"]
-    for end in reports[len(ordered) :]:
-        subject, number = subject_of(end.record), end.record["incident"]
-        later = (
-            at
-            for at, each in enumerate(ordered)
-            if each.record["incident"] > number and subject_of(each.record) == subject
-        )
-        ordered.insert(next(later, len(ordered)), end)
-    return ordered
 
 
 def merge(incidents: dict[str, PoolIncident], report: Report) -> Record | None:

@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec import inspect
@@ -34,8 +33,7 @@ def reports_of(partition: int, results: Results, times: NDArray[np.float64]) -> 
     reports = []
     for row, _, each in results.alarms_and_ends():
         time = times[row] if each.timestamp is None else each.timestamp
-        output = "alarms" if isinstance(each, Alarm) else "incidents"
-        reports.append((float(time), Report(partition, output, msgspec.to_builtins(each))))
+        reports.append((float(time), Report.of(partition, each)))
     return reports
 
 
