@@ -311,7 +311,7 @@ class Engine:
         counts = {name: total - before[name] for name, total in self._totals().items()}
         outputs = {name: batch[name] for name in OUTPUTS}
         if not len(outputs["alarms"]):  # or the results would keep that room alive
-            outputs["alarms"] = np.empty(0, self.assembly.alarm)
+            outputs["alarms"] = self._room.no_alarms
         batch.detach()
         return Results(
             self.assembly,

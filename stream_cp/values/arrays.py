@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 NOT_ORDINARY = (ValueError, OverflowError, TypeError, pa.ArrowException)
 _PLAIN_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
@@ -17,13 +18,39 @@ def to_arrow(raw: Any) -> pa.Array:
     """A column whose values have one type, as an Arrow array; else one of `NOT_ORDINARY`."""
     if isinstance(raw, pa.Array):
         return raw
-    if isinstance(raw, np.ndarray) and raw.dtype.kind == "M":
-        raw = raw.astype("datetime64[us]")  # Arrow has no hours or months
     if not isinstance(raw, pa.ChunkedArray):
-        if not hasattr(raw, "dtype") or getattr(raw.dtype, "name", None) == "object":
+        dtype = getattr(raw, "dtype", None)
+        if dtype is None or getattr(dtype, "type", None) is np.object_:
             return _from_objects(as_objects(raw))
-        raw = raw.to_arrow() if hasattr(raw, "to_arrow") else pa.array(raw)
-    return raw.combine_chunks() if isinstance(raw, pa.ChunkedArray) else raw
+        raw = _from_typed(raw, dtype)
+    if not isinstance(raw, pa.ChunkedArray):
+        return raw
+    return raw.chunk(0) if raw.num_chunks == 1 else raw.combine_chunks()  # which always copies
+
+
+def _from_typed(raw: Any, dtype: Any) -> Any:
+    if isinstance(raw, np.ndarray):
+        # Arrow has no hours or months.
+        return pa.array(raw.astype("datetime64[us]") if dtype.kind == "M" else raw)
+    if hasattr(raw, "isna") and hasattr(raw, "array"):  # Arrow is slow to unwrap pandas' series
+        values = raw.to_numpy() if isinstance(dtype, np.dtype) else raw.array
+        if isinstance(values, np.ndarray) or hasattr(values, "__arrow_array__"):
+            return pa.array(values, from_pandas=True)
+    return raw.to_arrow() if hasattr(raw, "to_arrow") else pa.array(raw)
+
+
+def text_offsets(texts: pa.Array) -> NDArray[np.integer]:
+    """Where each string starts in the array's buffer of bytes, and where the last one ends."""
+    kind = np.dtype(np.int64 if isinstance(texts, pa.LargeStringArray) else np.int32)
+    if not len(texts):  # it need have no buffers
+        return np.zeros(1, kind)
+    return np.frombuffer(texts.buffers()[1], kind, len(texts) + 1, texts.offset * kind.itemsize)
+
+
+def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """`text_offsets` and the bytes, as kernels read them."""
+    offsets = text_offsets(texts).astype(np.int64, copy=False)
+    return offsets, np.frombuffer(texts.buffers()[2] or b"", np.uint8)
 
 
 def as_objects(raw: Any) -> Sequence[Any]:
@@ -32,6 +59,8 @@ def as_objects(raw: Any) -> Sequence[Any]:
         return raw
     if isinstance(raw, pa.Array | pa.ChunkedArray):
         return raw.to_pylist(maps_as_pydicts="lossy" if pa.types.is_map(raw.type) else None)
+    if type(raw) is np.ndarray and raw.dtype == object and raw.ndim == 1:
+        return raw.tolist()
     if hasattr(raw, "isna"):  # pandas
         return raw.to_numpy(object, na_value=None).tolist()
     return list(raw)

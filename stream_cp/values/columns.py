@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from stream_cp.fields import FieldType
 from stream_cp.values import USUAL, Notation, scalars
-from stream_cp.values.arrays import NOT_ORDINARY, as_objects, to_arrow
+from stream_cp.values.arrays import NOT_ORDINARY, as_objects, text_offsets, to_arrow
 from stream_cp.values.scalars import Unreadable
 from stream_cp.values.times import read_time, read_times
 
@@ -163,9 +163,9 @@ def _texts(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     if not is_text(column.type):
         raise TypeError(column.type)
-    lengths = pc.binary_length(column)
-    if pc.min(lengths).as_py() == 0:
-        return pc.if_else(lengths.cast(pa.bool_()), column, pa.scalar(None, column.type))
+    offsets = text_offsets(column)
+    if np.count_nonzero(is_empty := offsets[1:] == offsets[:-1]):
+        return pc.if_else(is_empty, pa.scalar(None, column.type), column)
     return column
 
 

@@ -50,8 +50,9 @@ def read_times(column: pa.Array, notation: Notation) -> pa.Array:
     if not pa.types.is_temporal(column.type):
         column = _parse_all(column, notation)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        micros = column.cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64())
-        seconds = _in_range(micros.to_numpy(zero_copy_only=False) / 1e6)
+        if getattr(column.type, "unit", None) != "us":
+            column = column.cast(pa.timestamp("us", "UTC"), safe=False)
+        seconds = _in_range(column.view(pa.int64()).to_numpy(zero_copy_only=False) / 1e6)
     elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         seconds = as_seconds(numbers, notation.time_format)
@@ -159,7 +160,7 @@ def as_seconds(numbers: NDArray[np.float64], time_format: str | None = None) -> 
 
 
 def _too_late(seconds: NDArray[np.float64]) -> bool:
-    return bool((seconds >= LATEST).any() or (seconds <= -LATEST).any())
+    return bool(np.count_nonzero(seconds >= LATEST) or np.count_nonzero(seconds <= -LATEST))
 
 
 def _in_range(seconds: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,12 +1,10 @@
 import numpy as np
 import pyarrow as pa
 
-from stream_cp.engine.inputs import names
 from tests.engine.streams import records, window_monitor
 
 
-def test_a_large_batch_gets_the_names_that_small_ones_get(monkeypatch):
-    monkeypatch.setattr(names, "MANY_NAMES", 0)
+def test_a_large_batch_gets_the_names_that_small_ones_get():
     rng, count = np.random.default_rng(0), 9000
     columns = {
         "prediction": rng.normal(size=count),
@@ -30,7 +28,7 @@ def test_a_large_batch_gets_the_names_that_small_ones_get(monkeypatch):
         return [[row for part in parts for row in part[kind]] for kind in (1, 3)]
 
     outcomes, rejected = run(3000)
-    assert [outcomes, rejected] == run(500)
+    assert [outcomes, rejected] == run(150)
     assert {why.code for why in rejected} == {"too_long"}
 
 
@@ -44,3 +42,12 @@ def test_any_type_of_column_finds_the_same_slots():
         results = monitor.process(np.zeros(5000), keys=keys)
         assert results.predictions_table()["key"].to_pylist() == expected
     assert monitor.counters()["keys"] == 5000
+
+
+def test_keys_that_differ_in_any_one_byte_get_their_own_slots():
+    keys = [f"{'x' * at}y{'x' * after}" for at in range(26) for after in range(26 - at)]
+    keys += ["x" * length for length in range(1, 27)]
+    monitor = window_monitor()
+    for order in (keys, keys, keys[::-1]):
+        results = monitor.process(np.zeros(len(keys)), keys=pa.array(order))
+        assert results.predictions_table()["key"].to_pylist() == order

@@ -292,6 +292,24 @@ def test_derived_horizons_are_the_same_after_a_restore_though_a_finer_one_expire
         assert results.predictions_table()["horizon"].to_pylist() == ["28d"]
 
 
+@pytest.mark.parametrize(
+    ("first", "lead", "expected"),
+    [
+        ({"target_time": 3 * DAY + 7201}, DAY - 1800, ["4d", "1d"]),
+        ({"target_time": 3600, "horizon": "1h"}, 28 * DAY, ["1h", "28d"]),
+        ({"target_time": DAY, "key": " eu"}, 28 * DAY, ["1d", "28d"]),
+    ],
+    ids=["rounded up to days", "a stated horizon", "stray spaces"],
+)
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_derived_horizon_does_not_depend_on_the_batches(first, lead, expected, size):
+    usual = {"prediction": 0.0, "timestamp": 0, "key": "eu ", "horizon": None}
+    events, monitor, horizons = [usual | first, usual | {"target_time": lead}], window_monitor(), []
+    for start in range(0, 2, size):
+        horizons += send(monitor, *events[start : start + size]).predictions_table()["horizon"]
+    assert [each.as_py() for each in horizons] == expected
+
+
 def test_a_whole_horizon_is_one_however_it_is_spelled():
     monitor = window_monitor()
     results = monitor.process(np.zeros(4), horizon=["1", "1.0", " 1.00", "1.5"])

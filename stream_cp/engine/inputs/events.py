@@ -20,7 +20,7 @@ from stream_cp.engine.core.batch import (
     TEXT_ID,
 )
 from stream_cp.engine.core.ids import MOST_DIGITS
-from stream_cp.engine.core.rejections import LATEST, Rejection
+from stream_cp.engine.core.rejections import Rejection
 from stream_cp.engine.inputs.columns import (
     Refusals,
     given,
@@ -38,16 +38,19 @@ from stream_cp.engine.inputs.row_slots import slots_of_known_keys, slots_of_rows
 from stream_cp.engine.inputs.shapes import flattened
 from stream_cp.fields import NAME_FIELDS, FieldType, event_fields
 from stream_cp.guarantees.mondrian import Bins, binned_groups
+from stream_cp.values.arrays import text_buffers
+from stream_cp.values.columns import is_text
 from stream_cp.values.scalars import Unreadable, read_name
 
 _BAD_LOSS = Rejection("out_of_bounds", "loss must be from 0 to 1")
 _LONG_NAME = Rejection("too_long", "the key, version, group or horizon is longer than 256 bytes")
+_MAY_BE_CONSTANT = (*NAME_FIELDS, "pool")
 _NO_NUMBERS = np.zeros(0)
 
 
-def repeated(value: Any, dtype: Any, size: int) -> NDArray[Any]:
-    """One value as a column that takes no memory."""
-    return np.ndarray(size, dtype, np.array(value, dtype), strides=(0,))
+def repeated(value: NDArray[Any], size: int) -> NDArray[Any]:
+    """An array's one value as a column that takes no memory."""
+    return np.ndarray(size, value.dtype, value, 0, (0,))
 
 
 def _common_length(columns: Mapping[str, Any], types: Mapping[str, FieldType]) -> int:
@@ -68,14 +71,14 @@ def _common_length(columns: Mapping[str, Any], types: Mapping[str, FieldType]) -
 def _take_constants(columns: dict[str, Any]) -> dict[str, str]:
     """Remove the names that are given once for all rows, and return those that have a value."""
     constants = {}
-    for field in (*NAME_FIELDS, "pool"):
-        given = columns.get(field, ())
-        if isinstance(given, str | bytes) or not hasattr(given, "__len__"):
+    for field in filter(columns.__contains__, _MAY_BE_CONSTANT):
+        if isinstance(columns[field], str | bytes) or not hasattr(columns[field], "__len__"):
             try:
-                constants[field] = read_name(columns.pop(field))
+                if name := read_name(columns.pop(field)):
+                    constants[field] = name
             except Unreadable as fault:
                 raise ValueError(f"{field} {fault}") from None
-    return {field: name for field, name in constants.items() if name}
+    return constants
 
 
 class Events:
@@ -87,7 +90,7 @@ class Events:
         known = event_fields(config)
         self._columns = {field: column for field, column in columns.items() if column is not None}
         received = self._columns.pop("received", None)
-        if unknown := self._columns.keys() - known.keys():
+        if unknown := [field for field in self._columns if field not in known]:
             raise ValueError(f"unknown field {min(unknown)!r}; the fields are {', '.join(known)}")
         self._columns = flattened(self._columns, known)
         self._constants = _take_constants(self._columns)
@@ -131,7 +134,7 @@ class Events:
 
     def _numbers(self, field: str, flag: int = 0) -> NDArray[np.float64]:
         if field not in self._columns:
-            return repeated(math.nan, np.float64, self.size)
+            return repeated(np.array(math.nan), self.size)
         column = read_numbers(self._columns[field], field, self.refused)
         self._flag(flag, column.given)
         return column.values
@@ -146,12 +149,11 @@ class Events:
         texts = self.labels.texts
         if texts is None:
             return {"class_places": np.zeros(0, np.int64)}
-        names = texts.dictionary.cast(pa.large_string())
-        _, offsets, text = names.buffers()
+        offsets, text = text_buffers(texts.dictionary.cast(pa.large_string()))
         return {
             "class_places": texts.indices.cast(pa.int64()).fill_null(0).to_numpy(),
-            "class_offsets": np.frombuffer(offsets, np.int64)[names.offset :],
-            "class_text": np.frombuffer(text or b"", np.uint8),
+            "class_offsets": offsets,
+            "class_text": text,
         }
 
     def _timestamps(self, received: Any) -> NDArray[np.float64]:
@@ -166,20 +168,25 @@ class Events:
         if field not in self._columns:
             return _NO_NUMBERS
         times = self._numbers(field)
-        return times[:0] if np.isnan(times).all() else times
+        return times if np.count_nonzero(times == times) else _NO_NUMBERS
 
     def _derive_horizons(self, names: Names) -> None:
         leads = self.inputs["target_times"] - self.inputs["timestamps"]
-        wanted = (self._flags & HAS_PREDICTION > 0) & (np.abs(leads) < LATEST)
-        wanted &= (leads >= 0) | (self._flags & RECEIVED == 0)  # or else it is a backfill
+        wanted = self._flags & HAS_PREDICTION > 0
+        if np.any(received := self._flags & RECEIVED):
+            wanted = wanted & ((leads >= 0) | (received == 0))  # or else it is a backfill
         own = self._columns.get("horizon")
         if own is not None:
             own = self._columns["horizon"] = read_text(own, "horizon", self.refused)
-            wanted &= np.logical_not(given(own))
-        if wanted.any():
-            derived = derive_horizons(np.where(wanted, leads, np.nan), self._keys, names.by_slot)
-            if own is not None and own.null_count < self.size:
-                derived = own.cast(pa.large_string()).fill_null(derived.cast(pa.large_string()))
+            wanted = wanted & np.logical_not(given(own))
+            own = own if own.null_count < self.size else None
+        if not np.any(wanted):
+            return
+        leads = leads if np.all(wanted) else np.where(wanted, leads, np.nan)
+        derived = derive_horizons(leads, self._keys, names.by_slot, own)
+        if own is not None:
+            derived = own.cast(pa.large_string()).fill_null(derived.cast(pa.large_string()))
+        if derived.null_count < self.size:
             self._columns["horizon"] = derived
 
     def _keys(self) -> Any:
@@ -204,7 +211,7 @@ class Events:
 
     def _labels(self) -> Labels:
         if "label" not in self._columns:
-            absent = repeated(math.nan, np.float64, self.size)
+            absent = repeated(np.array(math.nan), self.size)
             return Labels(absent, absent, False)
         labels = read_labels(self._columns["label"], self.refused)
         self._flag(HAS_LABEL, labels.given)
@@ -219,7 +226,7 @@ class Events:
 
     def _losses(self) -> NDArray[np.float64]:
         if "loss" not in self._columns:
-            return np.zeros(0)
+            return _NO_NUMBERS
         losses = self._numbers("loss")
         refuse(self.refused, (losses < 0) | (losses > 1), _BAD_LOSS)
         return losses
@@ -227,10 +234,9 @@ class Events:
     def _outputs(self, config: Config) -> dict[str, NDArray[Any]]:
         """The tables for the model's outputs. Point forecasts alone need only one."""
         columns = {
-            field: self._columns[field]
-            for field in config.output_fields
-            if field in self._columns
-            and getattr(self._columns[field], "null_count", -1) != self.size
+            field: column
+            for field, column in self._columns.items()
+            if field in config.output_fields and getattr(column, "null_count", -1) != self.size
         }
         if columns.keys() <= {"prediction"} and POINT in config.forms:
             predictions = self._numbers("prediction", HAS_PREDICTION)
@@ -267,31 +273,29 @@ class Events:
         if "id" not in self._columns:
             return {}
         ids = self.ids = read_text(self._columns["id"], "id", self.refused)
-        if pa.types.is_integer(ids.type):
+        if isinstance(ids, pa.IntegerArray):
             values = (ids.fill_null(0) if ids.null_count else ids).to_numpy()
-            if values.min(initial=0) >= 0 and int(values.max(initial=0)) < 10**MOST_DIGITS:
+            values = values.astype(np.int64, copy=False)
+            if not np.count_nonzero(values.view(np.uint64) >= 10**MOST_DIGITS):  # or negative
                 self._flag(HAS_ID, given(ids))
-                return {"ids": values.astype(np.int64, copy=False)}
-        ids = self.ids = ids.cast(pa.large_string())
+                return {"ids": values}
+        ids = self.ids = ids if is_text(ids.type) else ids.cast(pa.large_string())
         self._flag(HAS_ID | TEXT_ID, given(ids))
-        _, offsets, text = ids.buffers()
-        return {
-            "id_offsets": np.frombuffer(offsets, np.int64)[ids.offset :],
-            "id_text": np.frombuffer(text or b"", np.uint8),
-        }
+        offsets, text = text_buffers(ids)
+        return {"id_offsets": offsets, "id_text": text}
 
     def _slots(self, names: Names) -> NDArray[np.int32]:
         varying = {field: self._columns[field] for field in NAME_FIELDS if field in self._columns}
-        is_bare = len(varying) == 1 and not self._constants
-        if is_bare and (known := slots_of_known_keys(names, varying.get("key"))) is not None:
+        if not varying and not self._constants:
+            return repeated(np.array(0, np.int32), self.size)
+        is_bare = varying.keys() == {"key"} and not self._constants
+        if is_bare and (known := slots_of_known_keys(names, varying["key"])) is not None:
             self._flag(HAS_KEY, True)
             return known
         columns = {field: read_text(each, field, self.refused) for field, each in varying.items()}
         self._flag(HAS_KEY, given(columns["key"]) if "key" in columns else "key" in self._constants)
-        if not columns and not self._constants:
-            return repeated(0, np.int32, self.size)
         rows = slots_of_rows(names, columns, self._constants, self.size)
-        if rows.min(initial=0) == NO_SLOT:
+        if np.count_nonzero(rows == NO_SLOT):
             self.refused = (
                 dict.fromkeys(np.flatnonzero(rows < 0).tolist(), _LONG_NAME) | self.refused
             )

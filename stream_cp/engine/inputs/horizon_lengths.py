@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from stream_cp.scores.codes import plain_number
@@ -25,14 +26,18 @@ def plain_horizon(horizon: str | None) -> str | None:
 
 def note_units(units: dict[str, int], names: Sequence[tuple[Any, ...]]) -> None:
     """Lower each key's unit to the finest among its horizons in these names."""
-    finer = {}
-    for horizon in {name[-1] for name in names}:
-        parts = DERIVED.fullmatch(horizon or "")
-        if parts and parts[2] != "mo" and parts[1] != "0":
-            finer[horizon] = DAYS if parts[2] == "d" else CLOCK_UNITS
-    for key, _, _, horizon in names if finer else ():
-        if horizon in finer and finer[horizon] < units.get(key, MONTHS):
-            units[key] = finer[horizon]
+    own = {horizon: unit_of(horizon) for horizon in set(map(itemgetter(3), names))}
+    for key, _, _, horizon in names if min(own.values(), default=MONTHS) < MONTHS else ():
+        if own[horizon] < units.get(key, MONTHS):
+            units[key] = own[horizon]
+
+
+def unit_of(horizon: str | None) -> int:
+    """The unit that a horizon binds its key to. A horizon with no unit, or of zero, binds none."""
+    parts = DERIVED.fullmatch(horizon or "")
+    if not parts or parts[2] == "mo" or parts[1] == "0":
+        return MONTHS
+    return DAYS if parts[2] == "d" else CLOCK_UNITS
 
 
 def horizon_length(horizon: str | None) -> float:

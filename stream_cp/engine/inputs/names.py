@@ -1,9 +1,9 @@
 """Which slot holds which stream."""
 
 import functools
-import hashlib
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, count, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +11,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_cp.engine.core.batch import LONGEST_TEXT
-from stream_cp.engine.inputs.horizon_lengths import horizon_length, note_units, plain_horizon
+from stream_cp.engine.inputs.horizon_lengths import note_units, plain_horizon
+from stream_cp.engine.inputs.name_hashes import hash_names
 from stream_cp.engine.inputs.slot_index import SlotIndex
 from stream_cp.native.store import Store
 from stream_cp.values.scalars import read_name
 
 DEFAULT_KEY = "default"
 NO_SLOT = -1
-MANY_NAMES = 2048
 MOST_EXPIRED_UNITS = 10_000  # keys
-_BARE = (None, None, None)
 
 Units = dict[str, int]
 Spelling = tuple[str | None, ...]
@@ -34,6 +33,9 @@ class Name(NamedTuple):
     model_version: str | None = None
     group: str | None = None
     horizon: str | None = None
+
+
+_as_name = functools.partial(tuple.__new__, Name)  # `Name._make` runs Python code for each
 
 
 class NameList(list[Name]):
@@ -69,29 +71,6 @@ class NameList(list[Name]):
         return self._columns
 
 
-def hash_text(text: str) -> int:
-    digest = hashlib.blake2b(text.encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True) | 1
-
-
-@functools.lru_cache(maxsize=4096)
-def _hash_parts(*parts: str | None) -> int:
-    return hash_text(ascii(parts))
-
-
-@functools.lru_cache(maxsize=4096)
-def _qualifier_hashes(
-    version: str | None, group: str | None, horizon: str | None
-) -> tuple[Any, ...]:
-    texts = (hash_text(part) if part else 0 for part in (group, horizon))
-    return _hash_parts(version), _hash_parts(horizon), horizon_length(horizon), *texts
-
-
-def shared_hashes(name: Name) -> tuple[float, ...]:
-    """A slot's `NAME_HASHES`."""
-    return _hash_parts(*name[:3]), *_qualifier_hashes(*name[1:])
-
-
 class Names:
     """Gives each name a slot on first sight. The join decides when a slot comes to life, and dies.
 
@@ -107,9 +86,9 @@ class Names:
         """Take these as the names of the core's slots."""
         self.by_slot = NameList(names, expired_units)
         self._index: SlotIndex | None = None
-        self.known: dict[Spelling, int] = {n: at for at, n in enumerate(names)}
+        self.known: dict[Spelling, int] = {}
         self.bare_keys: dict[str | None, int] = {None: 0}  # a shortcut for names with a key alone
-        self.bare_keys.update((n.key, at) for at, n in enumerate(names) if n[1:] == _BARE)
+        self._note(names, 0)
         # A snapshot may hold a name with stray spaces. Its events must go on finding it.
         parts = set(chain.from_iterable(names))
         spellings = {read_name(part): part for part in sorted(parts - {None}, key=str)}
@@ -133,30 +112,25 @@ class Names:
         slots: list[Any] = list(map(self.known.get, names))
         if None not in slots:
             return slots
-        missing = [at for at, slot in enumerate(slots) if slot is None]
-        parts = set(chain.from_iterable(map(names.__getitem__, missing)))
-        spelled = {part: self._spelled(part) for part in parts}
+        missing = [name for name, slot in zip(names, slots, strict=True) if slot is None]
+        # By field, so that each distinct text is tidied once.
+        fields = [list(map(itemgetter(place), missing)) for place in range(len(Name._fields))]
+        spelled = {part: self._spelled(part) for part in set().union(*fields)}
         too_long = {part for part in spelled.values() if len((part or "").encode()) > LONGEST_TEXT}
-        plain, added = functools.cache(plain_horizon), dict[Name, int]()
-        for at in missing:
-            key, version, group, horizon = map(spelled.__getitem__, names[at])
-            name = Name(key or DEFAULT_KEY, version, group, plain(horizon))
-            if name in self.known:
-                slots[at] = self.known[name]
-            elif too_long.isdisjoint(name):
-                slots[at] = added.setdefault(name, len(self.by_slot) + len(added))
-            else:
-                slots[at] = NO_SLOT
-        if added:
-            self._add(added)
-        return slots
+        keys = {key: spelled[key] or DEFAULT_KEY for key in set(fields[0])}
+        horizons = {horizon: plain_horizon(spelled[horizon]) for horizon in set(fields[3])}
+        tidied = map(map, (keys.get, spelled.get, spelled.get, horizons.get), fields)
+        tidy = list(map(_as_name, zip(*tidied, strict=True)))
+        new = [name for name in dict.fromkeys(tidy) if name not in self.known]
+        if new := list(filter(too_long.isdisjoint, new)):
+            self._add(new)
+        found = map(self.known.get, tidy, repeat(NO_SLOT))
+        return [next(found) if slot is None else slot for slot in slots]
 
     @property
     def index(self) -> SlotIndex | None:
-        """For finding the slots of many rows at once. Few names need none."""
-        if len(self.by_slot) < MANY_NAMES:
-            return None
-        if self._index is None or len(self._index) > 2 * len(self.by_slot) + 1024:
+        """For finding the slots of many rows at once. A stand-in for `Names` may have none."""
+        if self._index is None or len(self._index) > 4 * len(self.by_slot) + 1024:
             self._index = SlotIndex()  # or else refused names would pile up in it
         return self._index
 
@@ -164,17 +138,19 @@ class Names:
         tidy = read_name(part)
         return self._spellings.get(tidy, tidy)
 
-    def _add(self, slots: dict[Name, int]) -> None:
+    def _add(self, names: list[Name]) -> None:
         first = len(self.by_slot)
         for table in ("state.members", "state.slots"):
-            self._core.resize(table, first + len(slots))
-        members, keys = self._core["state.members"][first:], functools.cache(hash_text)
-        members["key"] = [keys(name.key) for name in slots]
-        members["name"] = [hash_text(ascii(name[:])) for name in slots]
-        members["membership"]["name"] = list(map(shared_hashes, slots))
-        self.by_slot.extend(slots)
-        self.known.update(slots)  # type: ignore[arg-type]
-        self.bare_keys.update((name.key, at) for name, at in slots.items() if name[1:] == _BARE)
+            self._core.resize(table, first + len(names))
+        members = self._core["state.members"][first:]
+        members["key"], members["name"], members["membership"]["name"] = hash_names(names)
+        self.by_slot.extend(names)
+        self._note(names, first)
+
+    def _note(self, names: Sequence[Name], first: int) -> None:
+        self.known.update(zip(names, count(first)))
+        slots = enumerate(names, first)
+        self.bare_keys.update((n[0], at) for at, n in slots if n[3] is n[2] is n[1] is None)
 
     def tidy(self) -> None:
         """Drop the slots that are not alive, once they are the greater part."""

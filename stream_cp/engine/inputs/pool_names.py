@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stream_cp.engine.core.batch import LONGEST_TEXT, POOL_NAME
 from stream_cp.engine.core.rejections import Rejection
 from stream_cp.engine.inputs.columns import Refusals, read_text, refuse
-from stream_cp.engine.inputs.names import hash_text
+from stream_cp.engine.inputs.name_hashes import hash_text
 
 NO_POOLS = {"pools": np.zeros(0, np.int32), "pool_names": np.zeros(0, POOL_NAME)}
 _LONG_POOL = Rejection("too_long", "the pool is longer than 256 bytes")

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from stream_cp.drift.alarm import ALL_KEYS, Alarm, IncidentEnd
 from stream_cp.drift.raised import END, GROUP, KEY, OWN_FIELDS, SEGMENT
 from stream_cp.drift.texts import text_of
-from stream_cp.engine.inputs.names import Name, hash_text
+from stream_cp.engine.inputs.name_hashes import hash_text
+from stream_cp.engine.inputs.names import Name
 
 if TYPE_CHECKING:
     from stream_cp.engine.outputs.results import Results
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 def in_order(raised: NDArray[np.void], *, are_ends: bool) -> NDArray[np.void]:
     """The records of the alarms, or of the ends, in the order of their events."""
+    if not len(raised):
+        return raised
     kinds = raised["detector"]["kind"]
     raised = raised[kinds == END if are_ends else kinds < END]
     return raised[np.lexsort((raised["engine"]["outcome"], raised["engine"]["row"]))]

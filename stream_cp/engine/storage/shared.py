@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from stream_cp.engine.assembly.shared import ROLES
 from stream_cp.engine.core.batch import LONGEST_TEXT
-from stream_cp.engine.inputs.names import Name, shared_hashes
+from stream_cp.engine.inputs.name_hashes import hash_names
+from stream_cp.engine.inputs.names import Name
 from stream_cp.engine.pools import membership
 from stream_cp.engine.storage.checks import require
 from stream_cp.native.entries import run_compiled
@@ -25,8 +26,8 @@ def without_derived(columns: Stored) -> Stored:
 def reconnect(core: Store, names: Sequence[Name]) -> None:
     """Tie the slots of a loaded core to their series, horizons and pools."""
     memberships = core["state.members"]["membership"]
-    for slot in (memberships["name"]["series"] == 0).nonzero()[0].tolist():  # from format 1
-        memberships["name"][slot] = shared_hashes(names[slot])
+    if slots := (memberships["name"]["series"] == 0).nonzero()[0].tolist():  # from format 1
+        memberships["name"][slots] = hash_names([names[slot] for slot in slots]).shared
     require(core["state.members"]["live"] | (memberships["pool"] == 0), "a key's pool")
     lengths = core["state.pools.rows"]["engine"]["name"]["length"]
     require(between(lengths, 0, LONGEST_TEXT), "the name of a pool")
