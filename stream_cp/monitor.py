@@ -93,15 +93,15 @@ class Monitor:
         """
         entry, names = self._entry, self._names
         if entry.is_plain and not fields:
-            answer = entry.offer_point(names.bare_keys, key, id, timestamp, prediction)
+            offer = entry.offer_point  # calling a local is quicker than calling an attribute
+            answer = offer(names.bare_keys, key, id, timestamp, prediction)
         else:
             if prediction is not None:
                 fields["prediction"] = prediction
             answer = UNREAD
             if shape := entry.packed_shapes.get(tuple(fields)):
-                answer = entry.offer_fields(
-                    names.known, names.by_slot, key, id, timestamp, shape, fields
-                )
+                offer = entry.offer_fields
+                answer = offer(names.known, names.by_slot, key, id, timestamp, shape, fields)
         if type(answer) is Interval:
             return answer
         return self._exclusively(self._predict, answer, prediction, id, key, timestamp, fields)
@@ -163,8 +163,8 @@ class Monitor:
             raise RejectedEvent(
                 "give the label's id: only a prediction just made without an id needs none"
             )
-        names = self._names
-        answer = self._entry.offer_label(
+        offer, names = self._entry.offer_label, self._names
+        answer = offer(
             names.bare_keys, names.by_slot, key, id, timestamp, label, loss, target_time, label_time
         )
         if type(answer) is Outcome:

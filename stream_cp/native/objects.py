@@ -47,6 +47,7 @@ _WALK = record(place=np.int64, key=np.int64, value=np.int64)
 as_float = types.ExternalFunction("PyFloat_AsDouble", types.float64(OBJECT))
 list_item = types.ExternalFunction("PyList_GetItem", OBJECT(OBJECT, types.int64))
 tuple_item = types.ExternalFunction("PyTuple_GetItem", OBJECT(OBJECT, types.int64))
+item_in = types.ExternalFunction("PyDict_GetItem", OBJECT(OBJECT, OBJECT))  # at 0 if absent
 length_of = types.ExternalFunction("PyObject_Size", types.int64(OBJECT))
 thread_id = types.ExternalFunction("PyThread_get_thread_ident", types.uint32())
 bytes_of = types.ExternalFunction("PyBytes_AsString", types.int64(OBJECT))
@@ -65,7 +66,6 @@ _set_item = types.ExternalFunction("PyDict_SetItem", types.int32(_NEW, OBJECT, _
 _set_attribute = types.ExternalFunction("PyObject_SetAttr", types.int32(_NEW, OBJECT, _NEW))
 _allocate = types.ExternalFunction("PyType_GenericAlloc", _NEW(OBJECT, types.int64))
 _next_item = types.ExternalFunction("PyDict_Next", types.int32(OBJECT, *[types.int64] * 3))
-_dict_item = types.ExternalFunction("PyDict_GetItem", OBJECT(OBJECT, OBJECT))
 _as_int = types.ExternalFunction("PyLong_AsLongLongAndOverflow", types.int64(OBJECT, types.int64))
 _as_utf8 = types.ExternalFunction("PyUnicode_AsUTF8AndSize", types.int64(OBJECT, types.int64))
 _error = types.ExternalFunction("PyErr_Occurred", OBJECT())
@@ -87,14 +87,14 @@ def as_int(number: Any) -> int:
 @kernel
 def int_in(table: Any, key: Any) -> int:
     """`table.get(key, -1)`, for a dict of integers and a key that can be hashed."""
-    found = _dict_item(table, key)
+    found = item_in(table, key)
     return as_int(found) if address_of(found) else -1
 
 
 @kernel
 def bytes_in(table: Any, key: Any) -> int:
     """The address of the bytes at `table[key]`, or 0 if there are none."""
-    found = _dict_item(table, key)
+    found = item_in(table, key)
     return bytes_of(found) if address_of(found) else 0
 
 

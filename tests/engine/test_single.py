@@ -2,11 +2,13 @@
 
 import contextlib
 import gc
+import itertools
 import signal
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -20,6 +22,8 @@ PYTHON_VALUES = [
     *(np.float32(0.5), np.int64(3), np.uint8(3), np.True_, np.str_("a"), -1.0),
     *(np.array([0.25, 0.75]), (0.25, 0.75), {"a": 0.25, 1: 0.75}, {("a",): 1.0}, uuid.UUID(int=7)),
     *(datetime(2024, 1, 2, tzinfo=UTC), np.datetime64("2024-01-02", "ns"), np.inf, 10**400),
+    *(np.array([0.75, 9, 0.25], np.float32)[::-2], np.array([0.25, 0.75], ">f8"), np.eye(2)),
+    *(np.frombuffer(b"-" + np.array([0.25, 0.75]).tobytes(), offset=1), np.array(0.5)),
     *("é" * 200, "\ud800", b"a", object(), ()),
 ]
 POINT, CLASSES = {"prediction": 1.0, "id": "x"}, {"probabilities": {"a": 0.5, "1": 0.5}, "id": "x"}
@@ -125,7 +129,7 @@ def counted(function, calls):
 @pytest.mark.parametrize("as_time", [float, lambda seconds: datetime.fromtimestamp(seconds, UTC)])
 def test_forecasts_by_target_time_get_the_same_answers_by_either_entry(as_time, monkeypatch):
     single, general, slow = window_monitor(), general_only(window_monitor()), []
-    monkeypatch.setattr(single, "_results", counted(single._results, slow))
+    monkeypatch.setattr(single, "_exclusively", counted(single._exclusively, slow))
     for day in range(40):
         now, calls = as_time(day * 86_400), []
         for lead, id in ((28, None), (1, f"f{day}"), (2, day)):
@@ -143,9 +147,42 @@ def test_forecasts_by_target_time_get_the_same_answers_by_either_entry(as_time, 
     assert len(slow) < 40
 
 
+def test_a_horizon_follows_a_unit_that_a_batch_has_made_finer():
+    monitor, day = window_monitor(), 86_400
+    monitor.predict(1.0, key="b", timestamp=0, target_time=day)
+    monitor.predict(1.0, key="b", timestamp=0, target_time=28 * day)
+    for start in (0, 1):
+        monitor.predict(1.0, key="a", timestamp=start, target_time=start + 28 * day)
+    monitor.process([1.0], key="a", timestamp=[2], target_time=[2 + day])
+    monitor.predict(1.0, key="a", timestamp=3, target_time=3 + 28 * day)
+    horizons = [name.horizon for name in monitor.engine.keys()["names"] if name.key == "a"]
+    assert horizons == ["1mo", "1d", "28d"]
+
+
+class OwnZone(tzinfo):
+    def utcoffset(self, _):
+        return timedelta(hours=3)
+
+
+@pytest.mark.parametrize(
+    "zone", [None, UTC, timezone(-timedelta(0, 12_601, 7)), ZoneInfo("Europe/Berlin"), OwnZone()]
+)
+def test_a_datetime_is_read_to_the_microsecond(zone):
+    days = [(1, 1, 2), (1900, 3, 1), (1969, 12, 31), (2000, 2, 29), (2024, 10, 27), (2100, 3, 1)]
+    monitor = window_monitor()
+    for id, (day, fold) in enumerate(itertools.product([*days, (5000, 1, 1)], (0, 1))):
+        moment = datetime(*day, 2, 30, 59, 999_001, zone, fold=fold)
+        monitor.predict(1.0, id, str(id), target_time=0)  # so that the key is known
+        monitor.predict(1.0, id + 100, str(id), target_time=moment)
+        since = moment.replace(tzinfo=zone or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+        assert monitor.observe(1.0, id + 100).target_time == since.total_seconds()
+
+
 def test_answers_leave_no_object_behind():
     monitor, rng = Monitor(**LEVELS | SHAPED), np.random.default_rng(0)
     events = [outputs(form, rng) for form in ("named", "samples", "by class", "binary")]
+    now = datetime(2024, 1, 2, tzinfo=ZoneInfo("Europe/Berlin"))
+    events.append({"prediction": 1.0, "timestamp": now, "target_time": now + timedelta(1)})
 
     def blocks_kept():
         before = sys.getallocatedblocks()

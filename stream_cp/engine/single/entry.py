@@ -4,20 +4,21 @@
    leaves `UNREAD`, having changed nothing.
 2. All other work on the engine goes through `exclusively`, which holds a lock and closes them.
 3. Under that lock, `predict` and `observe` convert what an offer does not read, such as a new key,
-   a date or a class, and offer it again. What is still `UNREAD` is for `Engine.process`.
+   a horizon or a class, and offer it again. What is still `UNREAD` is for `Engine.process`.
 4. If an event has more to tell than its answer, an offer gives a receipt to `claim` it with, and
    takes no further event. Whoever gets the lock next finishes that event and sets its results
    aside. So neither another thread nor Ctrl-C can leave an event half done.
 """
 
-import functools
 import math
 import sys
 import threading
+import weakref
 from collections.abc import Callable
-from operator import attrgetter
+from datetime import UTC, datetime, timezone
 from types import MethodType, NoneType
 from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ from stream_cp.engine.inputs.names import DEFAULT_KEY
 from stream_cp.engine.inputs.served import NOT_SERVED, Served
 from stream_cp.engine.outputs.results import Results
 from stream_cp.engine.single import offers
-from stream_cp.engine.single.horizons import horizon_of
+from stream_cp.engine.single.horizons import KNOWN_HORIZONS, horizon_of
 from stream_cp.engine.single.layout import ENTRY, LISTS, NUMBER_TYPES, ROW, UNREAD, WORD_TYPES
 from stream_cp.engine.single.shapes import QUALIFIERS, Shape, seconds, shape_of
 from stream_cp.engine.single.words import KNOWN_CLASSES, KNOWN_FEATURES, KNOWN_POOLS
@@ -54,11 +55,15 @@ _CONSTANTS = {
     "array": np.ndarray,
     "doubles": np.dtype(np.float64),
     "singles": np.dtype(np.float32),
-    "dtype_of": attrgetter("dtype"),
-    "to_list": np.ndarray.tolist,
     "known_classes": KNOWN_CLASSES,
     "known_features": KNOWN_FEATURES,
     "known_pools": KNOWN_POOLS,
+    "known_horizons": KNOWN_HORIZONS,
+    "datetime": datetime,
+    "timezone": timezone,
+    "zone_info": ZoneInfo,
+    "utc": UTC,
+    "utc_offset": datetime.utcoffset,
     "issued_curve": IssuedCurve,
     "issued_residuals": IssuedResiduals,
     "issued_attribute": "issued",
@@ -89,6 +94,9 @@ class SingleEntry:
         self.packed_shapes: dict[tuple[str, ...], bytes] = {}
         self._set_aside: dict[int, Results] = {}
         entry = self._entry = np.zeros(1, ENTRY)
+        self.offer_point = self._compiled_on_first_call(offers.offer_point)
+        self.offer_fields = self._compiled_on_first_call(offers.offer_fields)
+        self.offer_label = self._compiled_on_first_call(offers.offer_label)
         self._wire_batch()
         self._note_config(answers)
         has_extras = entry["levels"] > 1 or entry["has_paths"] or entry["distribution"] >= 0
@@ -139,21 +147,16 @@ class SingleEntry:
         entry["spells_labels"] = bool(config.join.matures)
         entry["binary_codes"] = class_code(negative), class_code(positive)
 
-    @functools.cached_property
-    def offer_point(self) -> Callable[..., Any]:
-        return self._compiled(offers.offer_point)
+    def _compiled_on_first_call(self, offer: Any) -> Callable[..., Any]:
+        """It then replaces itself: Python looks up a `cached_property` far more slowly."""
+        owner = weakref.proxy(self)
 
-    @functools.cached_property
-    def offer_fields(self) -> Callable[..., Any]:
-        return self._compiled(offers.offer_fields)
+        def first_call(*arguments: Any) -> Any:
+            compiled = compile_entry(offer, *[objects.OBJECT] * offer.__code__.co_argcount)
+            setattr(owner, offer.__name__, bound := MethodType(compiled, owner._entry.ctypes.data))
+            return bound(*arguments)
 
-    @functools.cached_property
-    def offer_label(self) -> Callable[..., Any]:
-        return self._compiled(offers.offer_label)
-
-    def _compiled(self, offer: Any) -> Callable[..., Any]:
-        compiled = compile_entry(offer, *[objects.OBJECT] * offer.__code__.co_argcount)
-        return MethodType(compiled, self._entry.ctypes.data)
+        return first_call
 
     def exclusively(self, work: Callable[..., Answer], *arguments: Any) -> Answer:
         """`work(*arguments)`, with no event under way and no other thread in the engine."""
@@ -183,7 +186,9 @@ class SingleEntry:
         prepared = self._slot_of(name), id
         if self.is_plain and given == _POINT_ALONE:
             return self.offer_point(prepared, None, text, timestamp, fields["prediction"])
-        self._note_time(fields.get("target_time"))
+        if (target_time := fields.get("target_time")) is not None:
+            self._note_time(target_time)
+            self._share_horizon_units()
         return self.offer_fields(
             prepared, self._names.by_slot, None, text, timestamp, shape.packed, fields
         )
@@ -246,6 +251,11 @@ class SingleEntry:
         if not (self._keeps_times[0] or time is None or math.isnan(time)):
             self._engine.keep_times()
             self._keeps_times[0] = True
+
+    def _share_horizon_units(self) -> None:
+        names = self._names.by_slot
+        self._entry["horizon_units"] = id(names.horizon_units()), id(names), len(names)
+        self._shared_names = names  # keeps both alive
 
     def _name_of(self, key: Any, timestamp: Any, fields: dict[str, Any]) -> tuple[str | None, ...]:
         """A prediction's whole name, with its bins and its derived horizon."""

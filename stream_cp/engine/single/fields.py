@@ -8,6 +8,7 @@ from stream_cp.config.score import POINT
 from stream_cp.engine.core.batch import ENDS, POOL_NAME
 from stream_cp.engine.inputs.binary import is_no_forecast
 from stream_cp.engine.single import shapes
+from stream_cp.engine.single.horizons import known_horizon
 from stream_cp.engine.single.layout import LISTS, LONGEST_LIST
 from stream_cp.engine.single.reading import (
     as_text,
@@ -21,7 +22,8 @@ from stream_cp.engine.single.reading import (
 from stream_cp.engine.single.words import FEATURE
 from stream_cp.native import objects
 from stream_cp.native.jit import kernel
-from stream_cp.native.pointers import address_of, move_bytes, record_at
+from stream_cp.native.objects import object_at
+from stream_cp.native.pointers import address_of, move_bytes, numbers_at, record_at
 from stream_cp.native.records import Record, record
 from stream_cp.native.tables import row
 from stream_cp.parts import TEXT
@@ -34,6 +36,15 @@ FOUND = record(
     served=(np.float64, 2),
 )
 """What some fields say, until all have been read."""
+_ARRAY = record(
+    header=(np.uint8, object.__basicsize__),
+    data=np.int64,
+    dimensions=np.int32,
+    **dict.fromkeys(("shape", "strides", "base", "dtype"), np.int64),
+    flags=np.int32,
+)
+"""numpy's `PyArrayObject`, whose layout is part of its ABI."""
+_ALIGNED = 0x100
 _SHAPE_SIZE, _ROLE_SIZE, _TEXT_SIZE = shapes.SHAPE.itemsize, shapes.ROLE.itemsize, TEXT.itemsize
 _POOL_SIZE = POOL_NAME.itemsize
 _is_no_forecast = kernel(is_no_forecast)
@@ -50,7 +61,7 @@ def read_fields(entry: Record, batch: Record, shape: Record, fields: Any, found:
         role = record_at(address_of(shape) + _SHAPE_SIZE + index * _ROLE_SIZE, shapes.ROLE)
         while field < role.field and objects.next_item(fields, walk):
             field += 1
-        value = objects.object_at(walk.value)
+        value = object_at(walk.value)
         if role.kind <= shapes.CHANCE:
             if not _read_output(entry, role, value, found):
                 return False
@@ -95,22 +106,8 @@ def _read_output(entry: Record, role: Record, value: Any, found: Record) -> bool
 @kernel
 def _read_list(entry: Record, values: Any, target: Any) -> int:
     """Copy a list or an array of numbers, and return its length; -1 if that cannot be done."""
-    known = entry.objects
-    if objects.type_of(values) != known.array:
-        return _read_items(entry, values, target)
-    collects, length = objects.pause_collector(), -1
-    dtype = objects.construct(known.dtype_of, (values,))
-    if address_of(dtype) in (known.doubles, known.singles):
-        items = objects.construct(known.to_list, (values,))
-        length = -1 if objects.failed() else _read_items(entry, objects.borrow(items), target)
-        objects.release(items)
-    objects.release(dtype)
-    objects.resume_collector(collects)
-    return length
-
-
-@kernel
-def _read_items(entry: Record, values: Any, target: Any) -> int:
+    if objects.type_of(values) == entry.objects.array:
+        return _read_array(entry.objects, record_at(address_of(values), _ARRAY), target)
     if objects.type_of(values) != entry.objects.list or objects.length_of(values) > LONGEST_LIST:
         return -1
     length = objects.length_of(values)
@@ -122,11 +119,26 @@ def _read_items(entry: Record, values: Any, target: Any) -> int:
 
 
 @kernel
+def _read_array(known: Record, array: Record, target: Any) -> int:
+    if array.dimensions != 1 or array.dtype not in (known.doubles, known.singles):
+        return -1
+    length, stride = numbers_at(array.shape, np.int64)[0], numbers_at(array.strides, np.int64)[0]
+    if length > LONGEST_LIST or not array.flags & _ALIGNED:
+        return -1
+    for place in range(length):
+        if array.dtype == known.doubles:
+            target[place] = numbers_at(array.data + place * stride, np.float64)[0]
+        else:
+            target[place] = numbers_at(array.data + place * stride, np.float32)[0]
+    return length
+
+
+@kernel
 def _read_by_class(entry: Record, chances: Any, lists: Record) -> bool:
     walk, count = objects.start_walk(), 0
     while objects.next_item(chances, walk):
-        _, code, is_class = read_class(entry, objects.object_at(walk.key))
-        chance, is_read = read_number(entry, objects.object_at(walk.value))
+        _, code, is_class = read_class(entry, object_at(walk.key))
+        chance, is_read = read_number(entry, object_at(walk.value))
         if count == LONGEST_LIST or not (is_class and is_read):
             return False
         lists.support[count] = code + 0.0  # which makes -0.0 the class 0
@@ -160,7 +172,7 @@ def _read_other(entry: Record, batch: Record, role: Record, value: Any, found: R
         return address != 0
     if kind == shapes.TARGET_TIME:
         entry.row.target_times, is_read = read_time(entry, value)
-        return is_read and (entry.keeps_times or np.isnan(number))
+        return is_read and (entry.keeps_times or np.isnan(entry.row.target_times))
     if kind == shapes.SERVED:
         found.served[place] = number
     else:
@@ -198,32 +210,22 @@ def _serve(batch: Record, found: Record) -> bool:
 
 
 @kernel
-def slot_of_name(entry: Record, known: Any, key: Any, found: Record) -> int:
-    """-1 if it has none, or if its horizon has yet to be worked out."""
-    version, group = objects.object_at(found.qualifiers[0]), objects.object_at(found.qualifiers[1])
-    horizon, lead = (
-        objects.object_at(found.qualifiers[2]),
-        entry.row.target_times - entry.row.timestamps,
-    )
+def slot_of_name(entry: Record, known: Any, names: Any, key: Any, found: Record) -> int:
+    """-1 if it has none, or if its horizon has yet to be derived."""
+    version, group = object_at(found.qualifiers[0]), object_at(found.qualifiers[1])
+    horizon, lead = object_at(found.qualifiers[2]), entry.row.target_times - entry.row.timestamps
+    for part in (key, version, group, horizon):
+        if not is_name(entry, part):
+            return -1
+    key_text = as_text(entry, object_at(entry.objects.default_key) if is_none(entry, key) else key)
     if is_none(entry, horizon) and not np.isnan(lead):
-        return -1
-    if not (
-        is_name(entry, key)
-        and is_name(entry, version)
-        and is_name(entry, group)
-        and is_name(entry, horizon)
-    ):
-        return -1
-    key = objects.object_at(entry.objects.default_key) if is_none(entry, key) else key
+        horizon = object_at(known_horizon(entry, names, objects.borrow(key_text), lead))
+        if not address_of(horizon):
+            objects.release(key_text)
+            return -1
     collects = objects.pause_collector()
-    name = objects.to_python(
-        (
-            as_text(entry, key),
-            as_text(entry, version),
-            as_text(entry, group),
-            as_text(entry, horizon),
-        )
-    )
+    qualifiers = as_text(entry, version), as_text(entry, group), as_text(entry, horizon)
+    name = objects.to_python((key_text, *qualifiers))
     objects.resume_collector(collects)
     slot = objects.int_in(known, objects.borrow(name))
     objects.release(name)

@@ -32,10 +32,12 @@ ROW = record(
 
 OBJECTS = record(
     **dict.fromkeys(("none", "text", "list", "tuple", "dict", "array"), np.int64),  # types
-    **dict.fromkeys(("doubles", "singles", "dtype_of", "to_list"), np.int64),  # for arrays
+    **dict.fromkeys(("doubles", "singles"), np.int64),  # dtypes
     numbers=(np.int64, len(NUMBER_TYPES)),
     words=(np.int64, len(WORD_TYPES)),
     **dict.fromkeys(("known_classes", "known_features", "known_pools"), np.int64),  # see `words`
+    known_horizons=np.int64,  # see `horizons`
+    **dict.fromkeys(("datetime", "timezone", "zone_info", "utc", "utc_offset"), np.int64),
     **dict.fromkeys(("interval", "outcome", "calibrated", "new_tuple"), np.int64),
     **dict.fromkeys(("issued_curve", "issued_residuals", "issued_attribute"), np.int64),
     **dict.fromkeys(("nothing", "default_key", "coverages", "bounds"), np.int64),
@@ -65,6 +67,8 @@ ENTRY = record(
     binary_codes=(np.float64, 2),
     # What has happened:
     keeps_times=np.bool_,
+    # The `id` of `NameList.horizon_units()`, and the `id` and length that the list then had:
+    horizon_units=record(by_key=np.int64, names=np.int64, count=np.int64),
     closed=np.bool_,  # while a thread holds the lock
     unclaimed=np.int64,  # the receipt for the results in the batch, until Python has read them
     receipts=np.int64,

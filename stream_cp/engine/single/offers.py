@@ -69,7 +69,7 @@ def offer_fields(
     if not read_fields(entry, batch, shape, fields, found):
         return to_python(UNREAD)
     if not _is_prepared(entry, slots):
-        entry.row.slots = -1 if shape.is_binned else slot_of_name(entry, slots, key, found)
+        entry.row.slots = -1 if shape.is_binned else slot_of_name(entry, slots, names, key, found)
     if entry.row.slots < 0 or (batch.served.size and form_at(core, shape.form).gives == CLASSES):
         return to_python(UNREAD)
     status = _run(entry, batch, core)

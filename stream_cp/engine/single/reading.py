@@ -7,15 +7,17 @@ import numpy as np
 from stream_cp.engine.core.batch import HAS_ID, LONGEST_TEXT, TEXT_ID
 from stream_cp.engine.core.ids import MOST_DIGITS
 from stream_cp.engine.core.rejections import LATEST
+from stream_cp.engine.single.datetimes import epoch_seconds
 from stream_cp.engine.single.layout import INTEGER_TYPES, NUMBER_TYPES
 from stream_cp.engine.single.words import CLASS
 from stream_cp.native import objects
 from stream_cp.native.jit import kernel
-from stream_cp.native.pointers import address_of, move_bytes, record_at
+from stream_cp.native.pointers import address_of, move_bytes, numbers_at, record_at
 from stream_cp.native.records import Record
 from stream_cp.values.scalars import EXACT_INTEGERS
 
 _ID_LIMIT = 10**MOST_DIGITS
+_FLOAT_OFFSET = object.__basicsize__  # of the value in a `float`
 _FIRST_INTEGER = len(NUMBER_TYPES) - len(INTEGER_TYPES)
 
 
@@ -34,7 +36,9 @@ def _is_among(types: Any, first: int, value: Any) -> bool:
 
 @kernel
 def read_number(entry: Record, value: Any) -> tuple[float, bool]:
-    if not _is_among(entry.objects.numbers, 0, value):
+    if objects.type_of(value) == entry.objects.numbers[0]:
+        return numbers_at(address_of(value) + _FLOAT_OFFSET, np.float64)[0], True
+    if not _is_among(entry.objects.numbers, 1, value):
         return np.nan, False
     number = objects.as_float(value)
     return number, number != -1 or not objects.failed()
@@ -62,10 +66,14 @@ def read_class(entry: Record, name: Any) -> tuple[float, float, bool]:
 
 @kernel
 def read_time(entry: Record, time: Any) -> tuple[float, bool]:
+    """Epoch seconds, a datetime or None, as seconds or NaN."""
+    if is_none(entry, time):
+        return np.nan, True
+    if objects.type_of(time) == entry.objects.datetime:
+        seconds = epoch_seconds(entry.objects, time)
+        return seconds, not np.isnan(seconds)
     seconds, is_read = read_number(entry, time)
-    if is_read:
-        return seconds, not abs(seconds) >= LATEST  # which is no count of seconds
-    return seconds, is_none(entry, time)
+    return seconds, is_read and not abs(seconds) >= LATEST  # a larger one is in another unit
 
 
 @kernel
