@@ -20,7 +20,7 @@ from stream_cp.native.stored import Stored, between
 
 def require(condition: Any, subject: str) -> None:
     """Refuse the snapshot unless a boolean, or each of an array of them, is true."""
-    if not np.all(condition):
+    if not (condition is True or np.asarray(condition).all()):
         raise SnapshotError(f"the snapshot is damaged: {subject} cannot be right")
 
 

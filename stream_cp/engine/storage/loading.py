@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cp.buffers.window import LARGEST_UNSORTED
+from stream_cp.config.score import POINT
 from stream_cp.engine.assembly import Assembly, assemble
 from stream_cp.engine.assembly.shared import ROLES
 from stream_cp.engine.core.state import DISOWNED, OUTDATED
@@ -209,6 +211,11 @@ class _Loader:
         wanted = np.zeros(len(slots), windows.TO_FILL)
         wanted["slot"], wanted["entry"], wanted["form"] = slots, entries, members["form"]
         wanted["count"], wanted["seen"] = window["count"], window["seen"]
+        if new.config.calibrator.method == "auto" and new.config.window_size <= LARGEST_UNSORTED:
+            # Once `auto` has a model, it sorts a point forecast's window only on demand.
+            wanted["unsorted"] = (columns["calibrator.model.length"] > 0) & (
+                wanted["form"] == POINT
+            )
         windows.fill(
             self._core,
             wanted[window["count"] > 0],

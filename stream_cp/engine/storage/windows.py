@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cp.buffers.queue import copy_queue
+from stream_cp.buffers.queue import copy_queue, enqueue
 from stream_cp.buffers.window import WINDOW, push, score_of
 from stream_cp.config.score import POINT
 from stream_cp.engine.core.batch import BATCH
@@ -32,6 +32,7 @@ TO_FILL = record(
     form=np.int64,
     count=np.int64,
     seen=np.int64,
+    unsorted=np.bool_,  # whether its sorted copy can wait until it is needed
 )
 _READING = record(windows=TABLE, values=TABLE)
 _FILLING = record(
@@ -105,7 +106,11 @@ def _fill(core_address: int, address: int) -> bool:
             filling.pushed, filling.values_done = filling.pushed + 1, filling.values_done + 1
             if filling.teach_calibrator or filling.teach_detector:
                 _teach(core, filling, wanted, slot, value)
-            push(heap, core.calibration.windowing, window, value)
+            if wanted.unsorted:
+                enqueue(heap, window.history, value)
+                window.sorted.count, window.sorted.newest = filling.pushed, window.sorted.newest + 1
+            else:
+                push(heap, core.calibration.windowing, window, value)
         filling.windows_done, filling.pushed = filling.windows_done + 1, 0
     return True
 
