@@ -5,7 +5,7 @@ point among them, gets a *local rank*: the share of its neighbours' weight that 
 Local ranks are exchangeable, and their conformal quantile is the paper's adjusted level.
 
 Each row keeps the two sums behind its local rank. A label updates them in O(n), and a threshold is
-a bisection of O(n log n), where the definition takes O(n^2) for each candidate.
+a search of O(n log n), where the definition takes O(n^2) for each candidate.
 """
 
 from typing import Any
@@ -21,11 +21,12 @@ from stream_cp.buffers.sorted_table import (
     reuse_row,
     table_words,
 )
-from stream_cp.buffers.sorting import sum_of
+from stream_cp.buffers.sorting import count_up_to, sum_of
 from stream_cp.buffers.window import oldest_score
 from stream_cp.config import Config
 from stream_cp.config.guarantee import MOST_LOCAL_FEATURES
 from stream_cp.guarantees.fixed import tail_coverages
+from stream_cp.guarantees.weights import count_within
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import scratch
 from stream_cp.native.records import record
@@ -38,6 +39,7 @@ from stream_cp.rank import conformal_rank
 # in hand; and its features, in bandwidths.
 SCORES, BELOW, TOTAL, NEARNESS, FEATURES = range(5)
 OWN_WEIGHT = 2.0**16  # weights are whole numbers, so their sums stay exact however long they run
+MOST_INTERPOLATIONS = 8  # after which the search bisects
 
 SETTINGS = record(coverages=TABLE, feature=np.int64, bandwidths=TABLE)
 STATE = record(table=SORTED_TABLE)
@@ -47,15 +49,12 @@ POINT = record(features=(np.float64, MOST_LOCAL_FEATURES))
 @kernel
 def _weigh(c: CalibratorCall, point: Any) -> None:
     """Set each row's nearness to `point`: a bell, (1 - d^2 / 16)^8, which ends at 4 bandwidths."""
-    nearness = column(c.heap, c.state.table, NEARNESS)
-    for at in range(len(nearness)):
-        nearness[at] = 1.0
+    nearness, last = column(c.heap, c.state.table, NEARNESS), len(point) - 1
     for feature in range(len(point)):
         places, place = column(c.heap, c.state.table, FEATURES + feature), point[feature]
         for at in range(len(nearness)):
-            nearness[at] -= (places[at] - place) ** 2 / 16
-    for at in range(len(nearness)):
-        nearness[at] = np.floor(OWN_WEIGHT * max(nearness[at], 0.0) ** 8)
+            left = (nearness[at] if feature else 1.0) - (places[at] - place) ** 2 / 16
+            nearness[at] = left if feature < last else np.floor(OWN_WEIGHT * max(left, 0.0) ** 8)
 
 
 def prepare(c: CalibratorCall) -> None:
@@ -66,28 +65,44 @@ def prepare(c: CalibratorCall) -> None:
 
 
 def issue(c: CalibratorCall) -> float:
-    scores = column(c.heap, c.state.table, SCORES)
+    scores, nearness = (
+        column(c.heap, c.state.table, SCORES),
+        column(c.heap, c.state.table, NEARNESS),
+    )
     rank = conformal_rank(len(scores), cell(c.settings.coverages, c.tail.index, np.float64))
-    total = OWN_WEIGHT + sum_of(column(c.heap, c.state.table, NEARNESS))
-    inside, outside = 0, len(scores) + 1  # how many scores a label in the set, or not, may pass
+    near = sum_of(nearness)
+    # A label above the first `inside` scores is in the set, and one above `outside` is not. With
+    # each goes the weight of those scores, and how many rows that label outranks.
+    inside, inside_weight, inside_count = 0, 0.0, 0
+    outside, outside_weight, outside_count = len(scores) + 1, near + OWN_WEIGHT, len(scores) + 1
+    tries = 0
     while outside - inside > 1:
-        passed = (inside + outside) // 2
-        if _outranked(c, passed, total) < rank:
-            inside = passed
+        passed, tries = (inside + outside) // 2, tries + 1
+        if tries <= MOST_INTERPOLATIONS:  # local ranks are about uniform: counts follow weights
+            share = (outside_count - rank + 0.5) / (outside_count - inside_count)
+            above = share * (outside_weight - inside_weight) - OWN_WEIGHT * (outside > len(scores))
+            between = nearness[inside:outside]
+            passed = inside + len(between) - count_within(between, 1, above)
+            passed = min(max(passed, inside + 1), outside - 1)
+        weight = inside_weight + sum_of(nearness[inside:passed])
+        count = _outranked(c, passed, weight, near + OWN_WEIGHT)
+        if count < rank:
+            inside, inside_weight, inside_count = passed, weight, count
         else:
-            outside = passed
+            outside, outside_weight, outside_count = passed, weight, count
     return scores[inside] if inside < len(scores) else np.inf
 
 
 @kernel
-def _outranked(c: CalibratorCall, passed: int, own_total: float) -> int:
+def _outranked(c: CalibratorCall, passed: int, own_below: float, own_total: float) -> int:
     """How many rows have a lower local rank than a test score above the first `passed`."""
     below, total = column(c.heap, c.state.table, BELOW), column(c.heap, c.state.table, TOTAL)
     nearness, count = column(c.heap, c.state.table, NEARNESS), 0
-    own_below = sum_of(nearness[:passed])
+    for at in range(passed):
+        count += below[at] * own_total < own_below * (total[at] + nearness[at])
+    below, total, nearness = below[passed:], total[passed:], nearness[passed:]
     for at in range(len(nearness)):
-        with_test = below[at] + (nearness[at] if at >= passed else 0.0)
-        count += with_test * own_total < own_below * (total[at] + nearness[at])
+        count += (below[at] + nearness[at]) * own_total < own_below * (total[at] + nearness[at])
     return count
 
 
@@ -120,8 +135,10 @@ def _count_as_neighbour(c: CalibratorCall, place: int, sign: float) -> None:
     below, total, score = column(heap, table, BELOW), column(heap, table, TOTAL), scores[place]
     for at in range(len(nearness)):
         total[at] += sign * nearness[at]
+    larger = count_up_to(scores, score)
+    below, nearness = below[larger:], nearness[larger:]
     for at in range(len(nearness)):
-        below[at] += sign * nearness[at] if score < scores[at] else 0.0
+        below[at] += sign * nearness[at]
 
 
 def build(config: Config) -> Part:

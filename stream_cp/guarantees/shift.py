@@ -23,6 +23,7 @@ from stream_cp.buffers.sorting import count_under
 from stream_cp.buffers.window import oldest_score, spare_weight
 from stream_cp.config import Config
 from stream_cp.guarantees.fixed import tail_coverages
+from stream_cp.guarantees.weights import count_within
 from stream_cp.native.jit import kernel, summing_kernel
 from stream_cp.native.records import Record, record
 from stream_cp.native.stored import Conditions, Stored
@@ -54,11 +55,8 @@ def issue(c: CalibratorCall) -> float:
     spare = spare_weight(c.state.total, own, cell(c.settings.coverages, c.tail.index, np.float64))
     if spare < 0 or not c.state.total:
         return np.inf
-    at, last = (len(scores) - 1, 0) if c.tail.side > 0 else (0, len(scores) - 1)
-    while at != last and spare >= weights[np.uint64(at)]:
-        spare -= weights[np.uint64(at)]
-        at -= c.tail.side
-    return c.tail.side * scores[at]
+    skipped = min(count_within(weights, c.tail.side, spare), len(scores) - 1)
+    return scores[len(scores) - 1 - skipped] if c.tail.side > 0 else -scores[skipped]
 
 
 def absorb(c: CalibratorCall) -> None:
