@@ -29,7 +29,7 @@ from stream_cp.native.hashing import mix
 from stream_cp.native.heap import block_address, block_of, resize
 from stream_cp.native.jit import kernel
 from stream_cp.native.outlined import outlined_kernel
-from stream_cp.native.pointers import numbers_at, record_at
+from stream_cp.native.pointers import numbers_at, record_at, scratch
 from stream_cp.native.records import Record, record
 from stream_cp.parts import DetectorCall
 
@@ -47,6 +47,11 @@ _LOSS = record(
 CLASS_LOSS = record(loss=_LOSS, lag=np.float64, staked=np.float64, watch=WATCH)
 CLASS_CHANCE = record(count=np.int64, journal=JOURNAL, history=HISTORY, watch=WATCH)
 _OVERALL = record(loss=_LOSS, staked=np.float64, began=np.int64, evidence=np.float64)
+_FOUND = record(
+    addresses=(np.int64, MOST_CLASSES),
+    places=(np.int64, MOST_CLASSES),
+    log_odds=(np.float64, MOST_CLASSES),
+)
 
 CLASSES = record(
     overall=block_of(_OVERALL), losses=directory_of(CLASS_LOSS), chances=directory_of(CLASS_CHANCE)
@@ -84,15 +89,25 @@ def see_chances(c: DetectorCall, reading: Record) -> bool:
         first = int(codes[1] == positive if is_named else chances[1] <= chances[0])
     else:
         reading.stake /= source.length
+    # Two passes, so that no watch waits for its class's search and logarithm.
+    found, count = scratch(_FOUND), 0
     for turn in range(source.length):
         at = turn ^ first
         address = _entry(c.heap, directory, codes[at], at, _CHANCE_WORDS, most)
-        if address:
-            reading.entropy = mix(c.event.entropy, 1000 + at)
-            if _see_chance(c, record_at(address, CLASS_CHANCE), chances[at], reading, is_raised):
-                is_raised, c.alarm.has_class, c.alarm.class_place = True, True, at
-            if most == 1:
-                break
+        if address and count < most:
+            own, chance = record_at(address, CLASS_CHANCE), chances[at]
+            chance = min(max(chance, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
+            note(own.journal, own.count, chance)
+            own.count += 1
+            found.addresses[count], found.places[count] = address, at
+            found.log_odds[count], count = quick_log(chance / (1 - chance)), count + 1
+    for index in range(count):
+        own, at = record_at(found.addresses[index], CLASS_CHANCE), found.places[index]
+        reading.value, reading.magnitude = found.log_odds[index], 1.0
+        reading.entropy = mix(c.event.entropy, 1000 + at)
+        if see_input(own.watch, own.history, c.settings.limits, reading, c.alarm, not is_raised):
+            _report_as_chances(own, c.alarm)
+            is_raised, c.alarm.has_class, c.alarm.class_place = True, True, at
     return is_raised
 
 
@@ -106,15 +121,8 @@ def _chance_of_label(c: DetectorCall) -> float:
 
 
 @kernel
-def _see_chance(
-    c: DetectorCall, own: Record, chance: float, reading: Record, is_taken: bool
-) -> bool:
-    alarm, chance = c.alarm, min(max(chance, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
-    note(own.journal, own.count, chance)
-    own.count += 1
-    reading.value, reading.magnitude = quick_log(chance / (1 - chance)), 1.0
-    if not see_input(own.watch, own.history, c.settings.limits, reading, alarm, not is_taken):
-        return False
+def _report_as_chances(own: Record, alarm: Record) -> None:
+    """Restate a change in a class's log-odds as one in its mean probability."""
     change = alarm.finding.change
     since = change.after.events
     if since:  # a step, which the journal reaches
@@ -126,7 +134,6 @@ def _see_chance(
         change.before.value = 1 / (1 + math.exp(-change.before.value))
         change.after.value = 1 / (1 + math.exp(-change.after.value))
     alarm.finding.direction = ABOVE if change.after.value > change.before.value else BELOW
-    return True
 
 
 @outlined_kernel

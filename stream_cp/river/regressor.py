@@ -36,7 +36,8 @@ class ConformalRegressor(ConformalWrapper, base.Regressor):
         self, x: Features, with_interval: bool = False, id: Hashable | None = None, **kwargs: Any
     ) -> Any:
         """The model's prediction, or its interval. An `id` pairs it with its label for certain."""
-        prediction = self.model.predict_one(x, **kwargs)
+        model = self.model  # unpacking empty `kwargs` would cost a tenth of a linear model's time
+        prediction = model.predict_one(x, **kwargs) if kwargs else model.predict_one(x)
         answer = self._answer(x, id, prediction, "interval" if with_interval else "point")
         return Interval(answer.lower, answer.upper) if with_interval else prediction
 
@@ -45,7 +46,10 @@ class ConformalRegressor(ConformalWrapper, base.Regressor):
         if y is None or not math.isfinite(y):
             raise RejectedEvent(f"the label must be a finite number, not {y}")
         self._learn(x, y, id)
-        self.model.learn_one(x, y, **kwargs)
+        if kwargs:
+            self.model.learn_one(x, y, **kwargs)
+        else:
+            self.model.learn_one(x, y)
 
     def _output(self, x: Features) -> Any:
         return self.model.predict_one(x)

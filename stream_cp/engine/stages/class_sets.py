@@ -108,8 +108,8 @@ def find_levels(core: Record, slot: Record, ticket: Record) -> None:
             if shares or thresholds[0] == np.inf:
                 own.untested_until = slot.labels.count + 1
         first = 0
-        while first < tails and scores[at] > thresholds[first]:
-            first += 1
+        for tail in range(tails):  # they rise, so counting finds the first, with no branch
+            first += scores[at] > thresholds[tail]
         firsts[at], least = first, min(least, first)
     if least:
         firsts[top_class(forecast)] = 0
