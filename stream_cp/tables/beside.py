@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_cp.engine import Results
-from stream_cp.fields import FIELDS
 from stream_cp.tables.batch import ROW, Batch
 from stream_cp.tables.joining import column
 from stream_cp.tables.layouts import Layout
@@ -20,17 +19,18 @@ def answers(batch: Batch, results: Results, layout: Layout) -> Iterator[pa.Table
 
     Where a row has several models, each one's columns start with its name.
     """
-    records = results.predictions_table()
-    if not len(records) or batch.rows is None:
+    events = np.flatnonzero(results.predicted)
+    if not len(events) or batch.rows is None:
         return
-    rows = batch.rows.take(column(records, "row"))
+    records, rows = pa.table(results.issued_columns()), batch.rows.take(events)
     if pa.types.is_list(rows.type):
-        records, rows = records.take(pc.list_parent_indices(rows)), rows.flatten()
+        parents = pc.list_parent_indices(rows).to_numpy()
+        events, records, rows = events[parents], records.take(parents), rows.flatten()
     added = _added_columns(records, results.assembly.config.coverages[1:])
     if len(layout.models) < 2:
         yield pa.table({ROW: rows} | added)
         return
-    versions = records["model_version"]
+    versions = batch.columns["model_version"].take(events)
     for model in layout.models:
         own = pc.or_(pc.equal(versions, model), pc.ends_with(versions, f"/{model}"))
         named = {f"{model}_{name}": values for name, values in added.items()}
@@ -56,11 +56,11 @@ def free_name(name: str, taken: Collection[str]) -> str:
 
 
 def _added_columns(records: pa.Table, coverages: tuple[float, ...]) -> dict[str, pa.Array]:
-    repeated = {*FIELDS, "row", "levels"} - {"quantiles"}
+    left_out = ("prediction", "levels")
     added = {
         name: column(records, name)
         for name in records.column_names
-        if name not in repeated and records[name].null_count < len(records)
+        if name not in left_out and records[name].null_count < len(records)
     }
     if "lower" in added:
         for place, coverage in enumerate(coverages):

@@ -192,7 +192,8 @@ class Results:
         """A record for each interval: row, slot, prediction, lower, upper, empty, size."""
         rows = np.flatnonzero(self.predicted)
         slots, predictions = self.inputs["slots"][rows], self.inputs["predictions"][rows]
-        return _gather({"row": rows, "slot": slots, "prediction": predictions}, self._issued[:, 0])
+        bands = self._of_predicted(self.bands)[:, 0]
+        return _gather({"row": rows, "slot": slots, "prediction": predictions}, bands)
 
     @cached_property
     def outcomes(self) -> NDArray[np.void]:
@@ -254,13 +255,19 @@ class Results:
     def predictions_table(self) -> pa.Table:
         """The prediction records, after a column `row`. A null is a field to leave out."""
         rows = np.flatnonzero(self.predicted)
-        columns = self._shown_columns(self.inputs["predictions"][rows], self._issued, judged=False)
+        return self._table(rows, self.inputs["slots"][rows], self.issued_columns())
+
+    def issued_columns(self) -> dict[str, Any]:
+        """The same without the events' rows, ids, names and times, as numpy or Arrow arrays."""
+        rows = np.flatnonzero(self.predicted)
+        bands = self._of_predicted(self.bands)
+        columns = self._shown_columns(self.inputs["predictions"][rows], bands, judged=False)
         columns |= self.issued_sets.columns(rows, self.assembly.config.coverages[1:])
         for name, addon in self.assembly.optional_parts.items():
-            columns |= addon.announced_columns(self.announced(name)[rows])
+            columns |= addon.announced_columns(self._of_predicted(self.announced(name)))
         if "calibrated" in self.assembly.addons:
             columns |= self.issued_sets.calibrated_columns(rows, self.announced("calibrated")[rows])
-        return self._table(rows, self.inputs["slots"][rows], columns)
+        return columns
 
     def outcomes_table(self) -> pa.Table:
         """The outcome records, in the same form, with the revisions among them."""
@@ -343,9 +350,8 @@ class Results:
         judged = self.judged("distribution")
         return self._by_event(np.where(judged["known"], judged[field], np.nan), np.nan)
 
-    @property
-    def _issued(self) -> NDArray[np.void]:
-        return self.bands if self.predicted.all() else self.bands[self.predicted]
+    def _of_predicted(self, records: NDArray[np.void]) -> NDArray[np.void]:
+        return records if self.predicted.all() else records.compress(self.predicted, axis=0)
 
     @cached_property
     def _one_outcome_each(self) -> bool:

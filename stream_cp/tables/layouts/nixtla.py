@@ -3,16 +3,18 @@
 import math
 import re
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_cp.engine.inputs.columns import given
 from stream_cp.errors import InputError
 from stream_cp.fields import FieldType
 from stream_cp.tables.header import Header, plain_name
-from stream_cp.tables.joining import column, combine, with_columns
+from stream_cp.tables.joining import column, with_columns
 from stream_cp.tables.layouts.clocks import assign_pair
 from stream_cp.tables.layouts.layout import Layout
 from stream_cp.tables.settings import Field
@@ -89,21 +91,26 @@ class NixtlaForecasts(Layout):
         )
 
     def _by_model(self, rows: pa.Table) -> pa.Table:
+        """An event for each model that has a forecast in a row; or else one for the row itself."""
+        forecast = [given(column(rows, each["prediction"])) for each in self._models.values()]
+        wanted = np.column_stack([np.broadcast_to(each, len(rows)) for each in forecast])
+        wanted = np.column_stack([wanted, ~wanted.any(axis=1)])  # a label alone, or a refused row
+        source, model = np.divmod(np.flatnonzero(wanted), wanted.shape[1])
         own = [name for outputs in self._models.values() for name in outputs.values()]
-        shared = rows.select([name for name in rows.column_names if name not in own])
-        versions = column(rows, "model_version").cast(pa.string())
-        parts, places = [], []
-        unforecast = np.ones(len(rows), bool)
-        for model, outputs in self._models.items():
-            columns = {field: column(rows, name) for field, name in outputs.items()}
-            named = pc.binary_join_element_wise(versions, model, "/").fill_null(model)
-            forecast = columns["prediction"].is_valid().to_numpy(zero_copy_only=False)
-            parts.append(with_columns(shared, columns | {"model_version": named}).filter(forecast))
-            places.append(np.flatnonzero(forecast))
-            unforecast &= ~forecast
-        parts.append(shared.filter(unforecast))  # labels alone, and refused rows
-        places.append(np.flatnonzero(unforecast))
-        return combine(parts).take(np.argsort(np.concatenate(places), kind="stable"))
+        events = rows.select([name for name in rows.column_names if name not in own])
+        events = events if len(source) == len(rows) else events.take(source)
+        versions = pa.array([*self._models, None], pa.string()).take(model)
+        if "model_version" in events.column_names:
+            stated = column(events, "model_version").cast(pa.string())
+            both = pc.binary_join_element_wise(stated, versions, "/")
+            versions = pc.coalesce(both, versions, stated)
+        columns = {"model_version": versions}
+        cells = pa.array(model * len(rows) + source, mask=model == len(self._models))
+        for field in dict.fromkeys(chain.from_iterable(self._models.values())):
+            parts = (column(rows, each.get(field, "")) for each in self._models.values())
+            stacked = pa.concat_arrays([part.cast(pa.float64()) for part in parts])
+            columns[field] = stacked.take(cells)
+        return with_columns(events, columns)
 
     def _adopt_times(self) -> None:
         target, issue = str(self.header.find("ds")), self.header.find("cutoff")
