@@ -15,7 +15,7 @@ from stream_cp.evaluation.totals import Totals, ratio
 from stream_cp.parts import BAND
 
 ROLLING = 200  # labels in the window of the worst rolling coverage
-_JUDGED = ("slot", "label", "lower", "upper", "covered", "size")
+_OF_BANDS = ("lower", "upper", "covered", "uncalibrated")
 
 Columns = Mapping[str, Any]
 Outcomes = dict[str, NDArray[Any]]
@@ -59,15 +59,16 @@ def outcomes_of(config: Config, batches: Sequence[Columns]) -> Outcomes:
     """Each label's outcome under a config, by key and then in the order of arrival."""
     engine = Engine(config)
     numbers: dict[object, int] = {}  # the engine may renumber its slots between batches
-    parts: dict[str, list[NDArray[Any]]] = {name: [] for name in _JUDGED}
+    parts: list[Outcomes] = []
     for batch in [*batches, None]:
         results = engine.flush() if batch is None else engine.process(batch)
         keys = np.array([numbers.setdefault(name, len(numbers)) for name in results.names])
-        for name, pieces in parts.items():
-            column = results.outcomes[name]
-            pieces.append(keys[column] if name == "slot" else column.copy())
-    order = np.argsort(np.concatenate(parts["slot"]), kind="stable")
-    return {name: np.concatenate(pieces)[order] for name, pieces in parts.items()}
+        settled, bands = results.settled, results.judged_bands[:, 0]
+        columns = {"label": settled["label"], "size": results.judged_size}
+        columns |= {"slot": keys[settled["slot"]]} | {name: bands[name] for name in _OF_BANDS}
+        parts.append({name: each.copy() for name, each in columns.items()})  # and let the rest go
+    order = np.argsort(np.concatenate([part["slot"] for part in parts]), kind="stable")
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
 
 def score(config: Config, outcomes: Outcomes, warm_up: int) -> Scorecard:
@@ -103,13 +104,16 @@ def _totals_of(config: Config, outcomes: Outcomes) -> np.void:
     totals, sizes = Totals(config, rows=1), outcomes["size"].astype(float)
     labelled, bands = np.zeros(len(sizes), OUTCOME), np.zeros(len(sizes), BAND)
     labelled["label"] = outcomes["label"]
-    for name in ("lower", "upper", "covered"):
+    for name in outcomes.keys() & _OF_BANDS:
         bands[name] = outcomes[name]
     totals.add_outcomes(np.zeros(1, np.int64), labelled, bands, sizes)
     return totals.table[0]
 
 
 def _worst_class(config: Config, outcomes: Outcomes, scored: Any) -> tuple[int, float]:
+    """Sets that were not calibrated yet hold every class, so they do not count."""
+    if not (scored := scored & ~outcomes["uncalibrated"]).any():
+        return 0, 0.0
     _, classes, labels = np.unique(outcomes["label"][scored], False, True, True)
     shares = np.bincount(classes, outcomes["covered"][scored]) / labels
     each = zip(labels.tolist(), shares.tolist(), strict=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_cp.config import parse_config
-from stream_cp.evaluation.comparison import Scorecard, outcomes_of, ranking, score
+from stream_cp.evaluation.comparison import Scorecard, delay_labels, outcomes_of, ranking, score
 from tests.calibrators.streams import events_of, noise
 
 
@@ -26,6 +26,17 @@ def test_scores_by_hand():
     outcomes = {"slot": slot.astype(int), "label": label, "lower": lower, "upper": upper}
     card = score(parse_config({}), outcomes | {"covered": covered, "size": upper - lower}, 1)
     assert card == pytest.approx(Scorecard(4, 0.5, 2 / 3, 14 / 4, (14 + 20 * 3) / 4, 0.25, 1 / 3))
+
+
+def test_sets_that_were_not_calibrated_yet_earn_no_coverage():
+    random, config = np.random.default_rng(0), parse_config({})
+    chances = random.uniform(size=4000)
+    events = {"probability": chances, "label": 1.0 * (random.uniform(size=4000) < chances)}
+    card = score(config, outcomes_of(config, [delay_labels(events, 2000)]), 0)
+    assert card.unbounded == pytest.approx(0.5, abs=0.02)
+    assert card.coverage == pytest.approx(0.95, abs=0.015)
+    assert card.bounded_coverage == pytest.approx(0.9, abs=0.03)
+    assert card.worst_class[0] == pytest.approx(1000, rel=0.1)
 
 
 def test_a_sharp_method_that_does_not_cover_ranks_last():
