@@ -15,9 +15,9 @@ from stream_cp.distributions import PredictiveDistribution
 from stream_cp.distributions.streaming import as_issued
 from stream_cp.drift.alarm import Alarm
 from stream_cp.engine import Engine, Results
-from stream_cp.engine.inputs.lists import ClassTable, class_name, read_classes, read_labels
+from stream_cp.engine.inputs.lists import ClassTable, read_classes, read_labels
 from stream_cp.scores.codes import class_code
-from stream_cp.values.scalars import LONE_CLASS, plain, read_class_weights
+from stream_cp.values.scalars import LONE_CLASS, class_name, plain, read_class_weights
 
 
 class Outcome(msgspec.Struct, frozen=True, gc=False):

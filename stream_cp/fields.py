@@ -20,6 +20,9 @@ class FieldType(Enum):
     CLASSES = "list of classes"
 
 
+LIST_TYPES = (FieldType.NUMBERS, FieldType.CLASS_WEIGHTS, FieldType.CLASSES)
+
+
 @functools.cache
 def _fields_of(*forms: Form) -> dict[str, FieldType]:
     fields: dict[str, FieldType] = {}

@@ -25,10 +25,10 @@ from stream_cp.batch.data import (
 )
 from stream_cp.config.calibrator import LARGEST_WINDOW
 from stream_cp.engine import Results
-from stream_cp.engine.inputs.lists import class_name
 from stream_cp.errors import ConfigError, RejectedEvent
 from stream_cp.monitor import Monitor
 from stream_cp.quantile import Floats, conformal_quantile
+from stream_cp.values.scalars import class_name
 
 
 class Split(ConformalEstimator, ABC):

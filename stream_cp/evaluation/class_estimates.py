@@ -67,6 +67,8 @@ class ClassEstimates:
     def latest(self, wanted: NDArray[np.bool_]) -> tuple[NDArray[Any], Any, dict[str, Estimate]]:
         """Those of the `wanted` rows that have estimates, on how many predictions, and which."""
         rows = np.flatnonzero(wanted[: len(self._places)] & (self._places[: len(wanted)] >= 0))
+        if not len(rows):  # so that forecasts of numbers compile nothing here
+            return rows, np.zeros(0), {}
         chunks = self._chunks.take(self._places[rows])
         latest, earlier = chunks["latest"], chunks["earlier"]
         short = 2 * latest["count"] < self._settings.chunk

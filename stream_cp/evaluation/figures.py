@@ -139,7 +139,7 @@ class Figures:
 
 def name_fields(name: Name) -> Entry:
     """A key, and those of its version, group and horizon that it has."""
-    return {field: part for field, part in name._asdict().items() if part is not None}
+    return {field: part for field, part in zip(Name._fields, name, strict=True) if part is not None}
 
 
 def _add_classes(entries: list[Entry], figures: ClassFigures) -> None:

@@ -29,7 +29,7 @@ class SlotMap:
             rows = np.append(rows, np.full(len(names) - len(rows), _UNKNOWN))
             self._known[id(names)] = names, rows
         for slots in used:
-            if (unknown := (rows == _UNKNOWN).take(slots)).any():
+            if (unknown := rows.take(slots) == _UNKNOWN).any():
                 new = np.unique(slots[unknown]).tolist()
                 rows[new] = [self._row_of(names[slot]) for slot in new]
         return rows

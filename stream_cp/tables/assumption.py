@@ -1,4 +1,4 @@
-"""How much the widths lean on labels coming at once, where a table cannot say whether they did."""
+"""Where a table does not say when its labels came: would late ones give wider intervals?"""
 
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from stream_cp.config import Config
 from stream_cp.engine import Engine, Results
+from stream_cp.engine.inputs.horizon_lengths import DAY
 from stream_cp.tables.batch import Batch
 from stream_cp.tables.reader import Columns, Refused, numbers_of
-from stream_cp.tables.timing import DAY
 
 _MOST_EVENTS, _MOST_BYTES = 100_000, 2**24
 _FEWEST_LABELS = 200
@@ -54,11 +54,12 @@ class DelayCheck:
         self._widths.append(results.upper - results.lower)
         self._events += batch.size
         self._bytes += sum(column.nbytes for column in batch.columns.values())
-        self._count_persistence(results.outcomes)
+        self._count_persistence(results)
 
-    def _count_persistence(self, outcomes: NDArray[np.void]) -> None:
+    def _count_persistence(self, results: Results) -> None:
+        outcomes, upper = results.settled, results.judged_bands["upper"][:, 0]
         errors, slots = outcomes["label"] - outcomes["prediction"], outcomes["slot"]
-        order = np.flatnonzero(np.isfinite(errors) & ~np.isnan(outcomes["upper"]))
+        order = np.flatnonzero(np.isfinite(errors) & ~np.isnan(upper))
         order = order[np.argsort(slots[order], kind="stable")]
         errors, slots = errors[order], slots[order]
         means = np.bincount(slots, errors)[slots] / np.bincount(slots)[slots]

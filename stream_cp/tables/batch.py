@@ -13,6 +13,7 @@ from stream_cp.engine import Rejection
 from stream_cp.fields import FieldType
 from stream_cp.tables.joining import column
 from stream_cp.tables.reader import Columns, Refused, no_columns, size_of
+from stream_cp.values.arrays import valid_rows
 
 if TYPE_CHECKING:
     from stream_cp.tables.layouts import Layout
@@ -72,24 +73,29 @@ def as_table(batch: Batch) -> pa.Table:
     """The batch's columns, beside each row's origin and the reason for its refusal."""
     rows = np.arange(batch.size)
     # Where rows have no text, making some up for all would be slow.
-    told = rows if batch.first_line is None else np.array(sorted({0, *batch.refused}))
-    origins = batch.origins(told)
-    places = pa.array(np.searchsorted(told, rows), mask=~np.isin(rows, told))
+    with_text = rows if batch.first_line is None else np.array(sorted({0, *batch.refused}))
+    origins = batch.origins(with_text)
+    originals = origins["original"].cast(pa.large_binary())
+    if len(with_text) < len(rows):
+        places = pa.array(with_text.searchsorted(rows), mask=~np.isin(rows, with_text))
+        originals = originals.take(places)
     columns = batch.columns | {
         _FILE: pa.DictionaryArray.from_arrays(np.zeros(batch.size, np.int8), [origins["file"][0]]),
         _LINE: origins["line"] if batch.first_line is None else rows + batch.first_line,
-        _ORIGINAL: origins["original"].take(places).cast(pa.large_binary()),
+        _ORIGINAL: originals,
     }
     if batch.refused:
-        rejections = [batch.refused.get(row) for row in range(batch.size)]
-        columns[CODE] = pa.array([rejection and rejection.code for rejection in rejections])
-        columns[REASON] = pa.array([rejection and rejection.reason for rejection in rejections])
+        refused = np.full(batch.size, -1)
+        refused[list(batch.refused)] = np.arange(len(batch.refused))
+        which = pa.array(refused, mask=refused < 0)
+        columns[CODE] = pa.array([each.code for each in batch.refused.values()]).take(which)
+        columns[REASON] = pa.array([each.reason for each in batch.refused.values()]).take(which)
     return pa.table(columns)
 
 
 def as_batch(table: pa.Table, progress: float) -> Batch:
     """The reverse of `as_table`."""
-    rows = np.flatnonzero(column(table, CODE).is_valid().to_numpy(zero_copy_only=False))
+    rows = np.flatnonzero(valid_rows(column(table, CODE)))
     reasons = (column(table, name).take(rows).to_pylist() for name in (CODE, REASON))
     refused = dict(zip(rows.tolist(), map(Rejection, *reasons), strict=True))
     fields = [name for name in table.column_names if not name.startswith(" ")]

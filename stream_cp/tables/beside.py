@@ -10,6 +10,7 @@ from stream_cp.engine import Results
 from stream_cp.tables.batch import ROW, Batch
 from stream_cp.tables.joining import column
 from stream_cp.tables.layouts import Layout
+from stream_cp.values.arrays import valid_rows
 
 _ENDS = ("lower", "upper")
 
@@ -43,7 +44,7 @@ def by_row(found: pa.Table, schema: pa.Schema, start: int, stop: int) -> dict[st
     for field in schema:
         if field.name != ROW:
             values = column(found, field.name).cast(field.type)
-            given = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
+            given = np.flatnonzero(valid_rows(values))
             places = np.full(stop - start, -1)
             places[rows[given]] = given
             columns[field.name] = values.take(pa.array(places, mask=places < 0))

@@ -12,6 +12,7 @@ from stream_cp.fields import PREDICTION_FIELDS, FieldType
 from stream_cp.tables.header import find_spread, missing_column, plain_name
 from stream_cp.tables.reader import ColumnReader, Columns, Refused, no_columns
 from stream_cp.tables.settings import Field
+from stream_cp.values.arrays import valid_rows
 
 _ENOUGH_ROWS = 1000
 
@@ -95,9 +96,8 @@ class ColumnMap:
         columns = reader.finish(columns)
         for name, rejections in reader.unrelated.items():
             # Reading a whole column only to ignore it would be slow.
-            if len(rejections) == rows > _ENOUGH_ROWS and rejections[0] is not reader.refused.get(
-                0
-            ):
+            is_all_ignored = len(rejections) == rows and rejections[0] is not reader.refused.get(0)
+            if is_all_ignored and rows > _ENOUGH_ROWS:
                 del self.single[name]
         return columns or no_columns(rows)
 
@@ -126,9 +126,7 @@ def _marked_class(parts: Mapping[str, pa.Array], source: str, refused: Refused) 
 def _gather(parts: Mapping[str, pa.Array], kind: FieldType) -> pa.Array:
     """Columns of numbers as one column of lists or maps, without the empty cells."""
     cells = np.column_stack([part.to_numpy(zero_copy_only=False) for part in parts.values()])
-    filled = np.column_stack(
-        [part.is_valid().to_numpy(zero_copy_only=False) for part in parts.values()]
-    )
+    filled = np.column_stack([valid_rows(part) for part in parts.values()])
     sizes = filled.sum(axis=1)
     if kind is FieldType.NUMBERS:
         # A gap would shift the later items, so it stays, as NaN, for the engine to reject.

@@ -1,6 +1,6 @@
 """The place of each event in time, by the rules in `schedule`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,18 +12,27 @@ from stream_cp.tables.joining import combine, joined_column, with_columns
 from stream_cp.tables.reader import Columns, forecast_rows, numbers_of
 from stream_cp.tables.timing import Timing
 
-SORT_KEYS = [(TIME, "ascending"), (PLACE, "ascending"), (ROW, "ascending")]
-_NO_EVENTS = pa.table({name: pa.array([], pa.int64()) for name, _ in SORT_KEYS})
-_BATCH_ROWS = 2**16
+SORT_KEYS = (TIME, PLACE, ROW)
+PIECE_ROWS = 2**16
 BEFORE, AMONG, AFTER = -(2**60), 0, 2**60  # the forecasts of the same time
+
+
+def sorted_by(tables: Sequence[pa.Table], keys: Sequence[str]) -> pa.Table:
+    """The rows of one or more tables, in rising order of the columns `keys`."""
+    table = combine(tables).combine_chunks()
+    order = pc.sort_indices(table, [(key, "ascending") for key in keys]).to_numpy()
+    return table if (order[1:] > order[:-1]).all() else table.take(order)
+
+
+def pieces_of(table: pa.Table, rows: int = PIECE_ROWS) -> Iterator[pa.Table]:
+    """Consecutive slices of that many rows."""
+    return (table.slice(start, rows) for start in range(0, len(table), rows))
 
 
 def sort_in_memory(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The rows of all the tables by `SORT_KEYS`, in pieces."""
-    table = combine(list(tables) or [_NO_EVENTS]).combine_chunks()
-    order = pc.sort_indices(table, SORT_KEYS)
-    for start in range(0, len(table), _BATCH_ROWS):
-        yield table.take(order.slice(start, _BATCH_ROWS))
+    if listed := list(tables):
+        yield from pieces_of(sorted_by(listed, SORT_KEYS))
 
 
 def times_and_ranks(
@@ -43,6 +52,7 @@ def times_and_ranks(
 
 
 def direction_of(times: NDArray[np.float64]) -> int:
+    """-1 for a table that is newest first, and else 1."""
     steps = np.diff(times[~np.isnan(times)])
     return -1 if (steps < 0).sum() > 2 * (steps > 0).sum() else 1
 
@@ -58,13 +68,14 @@ def with_default_ids(columns: Columns, first_position: int) -> Columns:
     return columns | {"id": ids}
 
 
-class Clock:
+class ForwardFill:
     """Gives an event with no time that of the one above it."""
 
     def __init__(self) -> None:
         self._last = -np.inf
 
     def filled(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The next batch's times, with no NaN."""
         if np.isnan(times).any():
             known = pc.fill_null_forward(pa.array(times, from_pandas=True))
             times = known.fill_null(self._last).to_numpy()

@@ -26,8 +26,8 @@ from stream_cp.tables.order import (
     AFTER,
     AMONG,
     BEFORE,
-    Clock,
     ForecastIndex,
+    ForwardFill,
     OrderCheck,
     direction_of,
     sort_in_memory,
@@ -175,7 +175,7 @@ class Schedule:
         timing: Timing,
         index: ForecastIndex | None,
     ) -> Iterator[pa.Table]:
-        row, count, direction, clock = 0, 0, 0, Clock()
+        row, count, direction, fill = 0, 0, 0, ForwardFill()
         for batch in batches:
             rows = with_columns(as_table(batch), {ROW: np.arange(row, row + batch.size)})
             row += batch.size
@@ -187,7 +187,7 @@ class Schedule:
             direction = direction or direction_of(times[forecast_rows(columns)])
             places = ranks + 2 * direction * np.arange(count, count + len(table))
             count += len(table)
-            columns |= {TIME: pa.array(clock.filled(times)), PLACE: pa.array(places)}
+            columns |= {TIME: pa.array(fill.filled(times)), PLACE: pa.array(places)}
             if index:
                 index.add(columns, timing)
             yield pa.table(with_default_ids(columns, self.first_position))
@@ -195,7 +195,7 @@ class Schedule:
     def _placed_labels(
         self, batches: Iterator[Batch], timing: Timing, index: ForecastIndex | None
     ) -> Iterator[pa.Table]:
-        count, clock, unplaced = 0, Clock(), []
+        count, fill, unplaced = 0, ForwardFill(), []
         for batch in batches:
             table = self._layouts[1].spread(as_table(batch))
             table = table.filter(pc.or_(*(column(table, n).is_valid() for n in ("label", CODE))))
@@ -212,7 +212,7 @@ class Schedule:
             if "target_time" not in columns:
                 times = np.where(ranks == AMONG, times + timing.delay, times)
             places = np.where(ranks == AMONG, AFTER, ranks)
-            yield with_columns(table, {TIME: clock.filled(times), PLACE: places})
+            yield with_columns(table, {TIME: fill.filled(times), PLACE: places})
         for table in index.place(unplaced) if index and unplaced else ():
             timing.check_placed(table, self._layouts[1])
             yield table

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stream_cp.config import Config
 from stream_cp.config.durations import seconds
-from stream_cp.engine.inputs.horizon_lengths import horizon_length
+from stream_cp.engine.inputs.horizon_lengths import DAY, horizon_length
 from stream_cp.errors import InputError
 from stream_cp.fields import NAME_FIELDS
 from stream_cp.tables.batch import TIME
@@ -20,8 +20,8 @@ from stream_cp.tables.layouts.clocks import longest_step
 from stream_cp.tables.layouts.layout import OTHER_TIME, Layout
 from stream_cp.tables.reader import Columns, forecast_rows, numbers_of
 from stream_cp.tables.settings import MONTHS, TableSettings
+from stream_cp.values.arrays import valid_rows
 
-DAY = 86_400.0
 _ROWS_SAMPLED, _LONGEST_STRIDE, _FEWEST_VALUES = 8192, 64, 20
 _AT_ONCE = "If each label really was known before the next row, set join.label_delay = 0"
 
@@ -47,16 +47,13 @@ class Timing:
     def completed(self, columns: Columns) -> Columns:
         """The columns with the times that they imply."""
         added = {}
-        if (
-            "horizon" in columns
-            and len(known := columns.keys() & {"timestamp", "target_time"}) == 1
-        ):
+        known = columns.keys() & {"timestamp", "target_time"}
+        if "horizon" in columns and len(known) == 1:
             if self._step is not None:
                 (time,) = known
                 other, sign = ("target_time", 1) if time == "timestamp" else ("timestamp", -1)
-                added[other] = _stepped(
-                    columns[time], sign * _steps(columns["horizon"]), self._step
-                )
+                steps = _by_horizon(columns["horizon"], _number_in)
+                added[other] = _stepped(columns[time], sign * steps, self._step)
             elif "timestamp" in known and "label" in columns:
                 lengths = _by_horizon(columns["horizon"], _duration)
                 due = numbers_of(columns, "timestamp") + lengths + self.delay
@@ -139,7 +136,7 @@ def _ask_for_times(columns: Columns) -> str:
 def _has_labelled_forecasts(columns: Columns) -> bool:
     if "label" not in columns:
         return False
-    labelled = columns["label"].is_valid().to_numpy(zero_copy_only=False)
+    labelled = valid_rows(columns["label"])
     return bool((labelled & forecast_rows(columns)).any())
 
 
@@ -147,10 +144,6 @@ def _by_horizon(horizons: pa.Array, measure: Callable[[str], float]) -> NDArray[
     encoded = horizons.dictionary_encode()
     values = pa.array(list(map(measure, encoded.dictionary.to_pylist())), pa.float64())
     return values.take(encoded.indices).to_numpy(zero_copy_only=False)
-
-
-def _steps(horizons: pa.Array) -> NDArray[np.float64]:
-    return _by_horizon(horizons, _number_in)
 
 
 def _number_in(horizon: str) -> float:

@@ -53,6 +53,19 @@ def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]
     return offsets, np.frombuffer(texts.buffers()[2] or b"", np.uint8)
 
 
+def first_bytes(texts: pa.Array) -> NDArray[np.uint8]:
+    """Each string's first byte. An empty or null one gets any."""
+    offsets, text = text_buffers(texts)
+    return text.take(offsets[:-1], mode="clip") if len(text) else np.zeros(len(texts), np.uint8)
+
+
+def valid_rows(column: pa.Array) -> NDArray[np.bool_]:
+    """Which rows are not null."""
+    if not column.null_count:
+        return np.ones(len(column), bool)
+    return column.is_valid().to_numpy(zero_copy_only=False)
+
+
 def as_objects(raw: Any) -> Sequence[Any]:
     """A column's values, with None for each that is absent."""
     if isinstance(raw, list):

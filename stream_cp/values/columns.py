@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_cp.fields import FieldType
+from stream_cp.fields import LIST_TYPES, FieldType
 from stream_cp.values import USUAL, Notation, scalars
 from stream_cp.values.arrays import NOT_ORDINARY, as_objects, text_offsets, to_arrow
 from stream_cp.values.scalars import Unreadable
@@ -33,7 +33,6 @@ ARROW_TYPES = {
     FieldType.CLASS_WEIGHTS: CLASS_WEIGHTS,
     FieldType.CLASSES: CLASSES,
 }
-_LISTS = (FieldType.NUMBERS, FieldType.CLASS_WEIGHTS, FieldType.CLASSES)
 _STRETCH = 512
 
 
@@ -50,7 +49,7 @@ def read_column(kind: FieldType, raw: Any, notation: Notation = USUAL) -> tuple[
         column = to_arrow(raw)
     except NOT_ORDINARY:
         return _one_by_one(kind, as_objects(raw), 0, notation, faults), faults
-    if pa.types.is_list(column.type) and kind not in _LISTS:  # perhaps arrays of one element
+    if pa.types.is_list(column.type) and kind not in LIST_TYPES:  # perhaps arrays of one element
         return _one_by_one(kind, as_objects(raw), 0, notation, faults), faults
     with suppress(*NOT_ORDINARY):
         return _whole(kind, column, notation), faults

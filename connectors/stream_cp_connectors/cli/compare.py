@@ -1,21 +1,15 @@
 """The `compare` command."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from stream_cp_connectors.cli.options import ConfigFile, LabelsFile, Overrides
+from stream_cp_connectors.cli.options import ConfigFile, EventsFile, LabelsFile, Overrides
 
 
 def compare(
-    file: Annotated[
-        Path,
-        typer.Argument(
-            metavar="FILE", help="CSV, JSON Lines or Parquet; - is JSON Lines on standard input."
-        ),
-    ],
+    file: EventsFile,
     labels: LabelsFile = None,
     config: ConfigFile = None,
     overrides: Overrides = None,

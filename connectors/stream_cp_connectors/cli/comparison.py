@@ -21,8 +21,8 @@ from stream_cp.evaluation import comparison
 from stream_cp.evaluation.comparison import Columns, Scorecard
 from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import Batch
+from stream_cp.tables.joining import column, combine
 from stream_cp.tables.labels_check import LabelsCheck
-from stream_cp.values.columns import concatenate
 from stream_cp_connectors.errors import InputError
 from stream_cp_connectors.files.inputs import Inputs
 from stream_cp_connectors.files.source import name_of
@@ -124,11 +124,8 @@ def _survey(
 
 
 def _joined(batches: Sequence[Batch]) -> Columns:
-    kinds = {name: each.type for batch in batches for name, each in batch.columns.items()}
-    return {
-        name: concatenate([each.columns.get(name, pa.nulls(each.size, kind)) for each in batches])
-        for name, kind in kinds.items()
-    }
+    table = combine([pa.table(batch.columns) for batch in batches])
+    return {name: column(table, name) for name in table.column_names}
 
 
 def _candidates(config: Config) -> tuple[dict[str, Config], dict[str, str]]:

@@ -2,21 +2,17 @@
 
 from contextlib import closing
 from itertools import chain
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from stream_cp_connectors.cli.options import ConfigFile, Overrides
+from stream_cp_connectors.cli.options import ConfigFile, EventsFile, LabelsFile, Overrides
 
 
 def feed(
-    file: Annotated[Path, typer.Argument(help="CSV, JSON Lines or Parquet; - is standard input.")],
+    file: EventsFile,
+    labels: LabelsFile = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A second file, with the labels.")
-    ] = None,
 ) -> None:
     """Send a file's events to the input topics, which are created if they are missing."""
     from stream_cp_connectors.files.inputs import Inputs

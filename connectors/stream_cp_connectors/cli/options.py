@@ -5,6 +5,12 @@ from typing import Annotated
 
 import typer
 
+EventsFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="CSV, JSON Lines or Parquet; - is JSON Lines on standard input."
+    ),
+]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="CONFIG", help="A TOML config file.")
 ]

@@ -59,7 +59,7 @@ class Story:
     def __init__(self, target: float) -> None:
         self.target, self.day = target, 0
         self.notes: deque[Note] = deque(maxlen=8)
-        self.days: dict[str, list[Tally]] = {region: [] for region in REGIONS}  # of this telling
+        self.days: dict[str, list[Tally]] = {region: [] for region in REGIONS}
         self.shown_outcomes: list[NDArray[np.void]] = []  # a day ahead, of `SHOWN_STORE`
         self.missed_today: set[str] = set()  # stores, by their forecast of the day before
         self.incidents = Incidents()
@@ -74,9 +74,9 @@ class Story:
         for results in batches:
             self.incidents.record(results)
         lines = *self._on_model(), *self._on_incidents(), *self._on_intervals()
-        news = [Note(day, *line) for line in lines]
-        self.notes.extend(news)
-        return news
+        notes = [Note(day, *line) for line in lines]
+        self.notes.extend(notes)
+        return notes
 
     def recent(self, region: str) -> Tally:
         """A region's last `RECENT_DAYS` days."""

@@ -9,22 +9,40 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from stream_cp.errors import SnapshotError
+from stream_cp.errors import InputError, SnapshotError
 from stream_cp_connectors.files.draft import Draft
 
 VERSION = 1
-Stamp = tuple[int, int] | None
+
+
+class Stamp(NamedTuple):
+    """Tells one version of a file from the next."""
+
+    size: int
+    modified: int
+    inode: int  # which is not stored: it may differ once the folder is mounted anew
 
 
 class Commit(msgspec.Struct):
     """The list. Stored as JSON, with paths from the state's folder, which may be mounted anew."""
 
     version: int
-    replaces: Stamp  # the state's, before
+    replaces: tuple[int, int] | None  # the state's size and time, before
     renames: list[tuple[bytes, bytes]]
+
+
+def stamp_of(state: Path) -> Stamp | None:
+    """None if there is no state yet."""
+    if not state.exists():
+        return None
+    if not state.is_file():
+        raise InputError(f"cannot keep the state in {state}: it is not an ordinary file")
+    status = state.stat()
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ino)
 
 
 def commit(drafts: Sequence[Draft], state: Path) -> None:
@@ -35,9 +53,10 @@ def commit(drafts: Sequence[Draft], state: Path) -> None:
         for draft in drafts
         for hidden, target in draft.renames()
     ]
+    stamp = stamp_of(state)
     unnamed = drafts[-1].hidden / _list_of(state).name
     with unnamed.open("wb") as file:
-        file.write(msgspec.json.encode(Commit(VERSION, _stamp(state), renames)))
+        file.write(msgspec.json.encode(Commit(VERSION, stamp and stamp[:2], renames)))
         file.flush()
         os.fsync(file.fileno())
     unnamed.replace(_list_of(state))
@@ -58,7 +77,9 @@ def finish_commit(state: Path) -> bool:
     if listed.version > VERSION:
         raise SnapshotError(f"{_list_of(state)} was written by a newer release")
     renames = [[state.parent / os.fsdecode(path) for path in pair] for pair in listed.renames]
-    is_due = _stamp(state) == listed.replaces  # or else it is done, or the user put another there
+    stamp = stamp_of(state)
+    # Otherwise the renames are done, or the user has put another state there.
+    is_due = (stamp and stamp[:2]) == listed.replaces
     for hidden, target in renames if is_due else ():
         with suppress(FileNotFoundError):
             hidden.replace(target)
@@ -77,10 +98,3 @@ def _from(folder: Path, path: Path) -> bytes:
     whole = path.parent.resolve() / path.name
     is_same_drive = whole.anchor == folder.anchor
     return os.fsencode(os.path.relpath(whole, folder) if is_same_drive else whole)
-
-
-def _stamp(state: Path) -> Stamp:
-    if not state.exists():
-        return None
-    status = state.stat()
-    return status.st_size, status.st_mtime_ns

@@ -34,9 +34,9 @@ def processed(
         return batch, results
 
     with ThreadPoolExecutor(1) as worker:
-        pools = _pooled(batches, lambda: EVENTS_A_KEY * keys)
-        running = worker.submit(process, next(pools))
-        for batch in pools:
+        enlarged = _enlarged(batches, lambda: EVENTS_A_KEY * keys)
+        running = worker.submit(process, next(enlarged))
+        for batch in enlarged:
             done = running.result()
             running = worker.submit(process, batch)
             yield done
@@ -48,36 +48,36 @@ def processed(
         yield _NO_EVENTS, results
 
 
-def _pooled(batches: Iterator[Batch], wanted: Callable[[], int]) -> Iterator[Batch]:
+def _enlarged(batches: Iterator[Batch], wanted: Callable[[], int]) -> Iterator[Batch]:
     """The engine fetches each key's state once a batch, so many keys want many events."""
-    pool: list[Batch] = []
+    parts: list[Batch] = []
     for batch in batches:
-        pool.append(batch)
-        events = sum(each.size for each in pool)
-        size = sum(column.nbytes for each in pool for column in each.columns.values())
-        if events >= wanted() or size >= MOST_BYTES or len(pool) == MOST_BATCHES:
-            yield _join(pool)
-            pool = []
-    if pool:
-        yield _join(pool)
+        parts.append(batch)
+        events = sum(each.size for each in parts)
+        size = sum(column.nbytes for each in parts for column in each.columns.values())
+        if events >= wanted() or size >= MOST_BYTES or len(parts) == MOST_BATCHES:
+            yield _join(parts)
+            parts = []
+    if parts:
+        yield _join(parts)
 
 
-def _join(pool: Sequence[Batch]) -> Batch:
-    if len(pool) == 1:
-        return pool[0]
-    table = combine([pa.table(batch.columns) for batch in pool])
-    starts = np.cumsum([0, *(batch.size for batch in pool)]).tolist()
+def _join(parts: Sequence[Batch]) -> Batch:
+    if len(parts) == 1:
+        return parts[0]
+    table = combine([pa.table(batch.columns) for batch in parts])
+    starts = np.cumsum([0, *(batch.size for batch in parts)]).tolist()
 
     def origins(rows: Rows) -> pa.Table:
         homes = np.searchsorted(starts, rows, "right") - 1
-        found = [pool[at].origins(rows[homes == at] - starts[at]) for at in np.unique(homes)]
+        found = [parts[at].origins(rows[homes == at] - starts[at]) for at in np.unique(homes)]
         return pa.concat_tables(found).take(np.argsort(np.argsort(homes, kind="stable")))
 
     refused = {
         start + row: rejection
-        for start, batch in zip(starts, pool, strict=False)
+        for start, batch in zip(starts, parts, strict=False)
         for row, rejection in batch.refused.items()
     }
     columns = {name: table[name].combine_chunks() for name in table.column_names}
-    rows = pa.concat_arrays([batch.rows for batch in pool])
-    return Batch(columns, refused, origins, pool[-1].progress, rows=rows)
+    rows = pa.concat_arrays([batch.rows for batch in parts])
+    return Batch(columns, refused, origins, parts[-1].progress, rows=rows)

@@ -23,7 +23,6 @@ from stream_cp_connectors.files.source import name_of
 from stream_cp_connectors.files.state import StateFile
 from stream_cp_connectors.files.summary import Summary
 from stream_cp_connectors.settings import Settings
-from stream_cp_connectors.web.report import Report
 
 Progress = Callable[[int, float | None], None]
 
@@ -79,12 +78,8 @@ class _Run:
     def __init__(
         self, replay: Replay, settings: Settings, inputs: Inputs, state: StateFile | None
     ) -> None:
-        self._replay, self._config, self._inputs, self._state = (
-            replay,
-            settings.engine,
-            inputs,
-            state,
-        )
+        self._replay, self._config = replay, settings.engine
+        self._inputs, self._state = inputs, state
         self._schedule = inputs.schedule(partial_history=state is not None)
 
     def play(self, advance: Progress) -> Summary:
@@ -148,6 +143,8 @@ class _Outputs:
 
             self._table = stack.enter_context(closing(TableWriter(replay.table, replay.inputs)))
         if replay.report:
+            from stream_cp_connectors.web.report import Report  # slow to import
+
             page = Draft(replay.report.parent, [replay.report.name], replay.inputs)
             self._page = stack.enter_context(closing(page))
             about = name_of(Path(replay.file.name)), replay.command, replay.drawn

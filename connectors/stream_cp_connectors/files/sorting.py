@@ -8,14 +8,11 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from stream_cp.tables.joining import combine
-from stream_cp.tables.order import SORT_KEYS
+from stream_cp.tables.order import SORT_KEYS, pieces_of, sorted_by
 
 RUN_BYTES = 2**25
 _CHUNKS_A_RUN = 128  # merging holds about one chunk of each run
-_PIECE_ROWS = 2**16
 
 
 class _Chunk(NamedTuple):
@@ -44,7 +41,7 @@ class DiskSort:
     def tables(self) -> Iterator[pa.Table]:
         """All rows in order, in pieces."""
         if self._file is None:
-            yield from _pieces(self._take_run()) if self._run else ()
+            yield from pieces_of(self._take_run()) if self._run else ()
             return
         if self._run:
             self._write_run()
@@ -57,9 +54,9 @@ class DiskSort:
             fresh += chunk.length
             # Sorting again the rows that must wait is paid for by as many fresh ones.
             if following is None or fresh >= max(RUN_BYTES // 4, held[0].nbytes):
-                table = self._sorted(held)
+                table = sorted_by(held, self._keys)
                 ready = self._count_before(table, following.first) if following else len(table)
-                yield from _pieces(table.slice(0, ready))
+                yield from pieces_of(table.slice(0, ready))
                 held, fresh = [table.take(np.arange(ready, len(table)))], 0
 
     def close(self) -> None:
@@ -67,19 +64,14 @@ class DiskSort:
         if self._file:
             self._file.close()
 
-    def _sorted(self, tables: Sequence[pa.Table]) -> pa.Table:
-        table = combine(tables).combine_chunks()
-        order = pc.sort_indices(table, [(key, "ascending") for key in self._keys]).to_numpy()
-        return table if (order[1:] > order[:-1]).all() else table.take(order)
-
     def _take_run(self) -> pa.Table:
         run, self._run, self._run_bytes = self._run, [], 0
-        return self._sorted(run)
+        return sorted_by(run, self._keys)
 
     def _write_run(self) -> None:
         self._file = file = self._file or tempfile.TemporaryFile(prefix="stream-cp-")  # noqa: SIM115
         run = self._take_run()
-        for chunk in _pieces(run, len(run) // _CHUNKS_A_RUN + 1):
+        for chunk in pieces_of(run, len(run) // _CHUNKS_A_RUN + 1):
             start = file.tell()
             with pa.ipc.new_stream(file, chunk.schema) as writer:
                 writer.write_table(chunk)
@@ -96,11 +88,7 @@ class DiskSort:
 
 def sort_on_disk(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The rows of all the tables by `SORT_KEYS`, in pieces."""
-    with closing(DiskSort([key for key, _ in SORT_KEYS])) as rows:
+    with closing(DiskSort(SORT_KEYS)) as rows:
         for table in tables:
             rows.add(table)
         yield from rows.tables()
-
-
-def _pieces(table: pa.Table, rows: int = _PIECE_ROWS) -> Iterator[pa.Table]:
-    return (table.slice(start, rows) for start in range(0, len(table), rows))

@@ -29,7 +29,7 @@ from stream_cp.tables.batch import Batch
 from stream_cp.tables.layouts import Layout
 from stream_cp.tables.reader import Columns, forecast_rows, numbers_of
 from stream_cp_connectors.errors import Failure, InputError
-from stream_cp_connectors.files.commit import finish_commit
+from stream_cp_connectors.files.commit import finish_commit, stamp_of
 from stream_cp_connectors.files.draft import Draft
 from stream_cp_connectors.settings import Settings
 
@@ -71,7 +71,7 @@ class StateFile:
     def __init__(self, path: Path, inputs: str, settings: Settings) -> None:
         self._path, self._inputs, self._settings = path, inputs, settings
         self.finished_last_run = finish_commit(path)
-        self._stamp = _stamp(path)
+        self._stamp = stamp_of(path)
         self._manifest = manifest = self._read_manifest() if self._stamp else Manifest()
         self.repeated = manifest.inputs[-1:] == [inputs]
         if inputs in manifest.inputs and not self.repeated:
@@ -81,11 +81,11 @@ class StateFile:
             )
         self._start = manifest.previous if self.repeated else manifest.latest
         self.unchanged = self.repeated and manifest.settings == self._settings_digest()
-        self._seen = _Seen()
+        self._seen = _EventDigest()
 
     def engine(self) -> Engine:
         """The engine as it was before this input, carried over to this run's settings."""
-        self._seen = _Seen()
+        self._seen = _EventDigest()
         if not self._start.length:
             return Engine(self._settings.engine, free_gil=True)
         with self._path.open("rb") as file:
@@ -157,7 +157,7 @@ class StateFile:
         )
         text = msgspec.json.encode(manifest)
         file.write(text + _TAIL.pack(len(text), MARK))
-        if _stamp(self._path) != self._stamp:
+        if stamp_of(self._path) != self._stamp:
             raise Failure(f"another run changed {self._path} meanwhile, so nothing was saved")
 
     def _copy_start(self, target: IO[bytes]) -> None:
@@ -190,7 +190,7 @@ class StateFile:
         return _digest([chosen.engine, chosen.fields, chosen.label_fields, chosen.input])
 
 
-class _Seen:
+class _EventDigest:
     """What one run's events were, in a form that does not depend on their order or spelling."""
 
     def __init__(self) -> None:
@@ -216,16 +216,6 @@ class _Seen:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:32]
-
-
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    """Tells one version of a file from the next."""
-    if not path.exists():
-        return None
-    if not path.is_file():
-        raise InputError(f"cannot keep the state in {path}: it is not an ordinary file")
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _shown(seconds: float) -> str:

@@ -16,6 +16,7 @@ from stream_cp.tables.batch import ROW, Batch
 from stream_cp.tables.beside import answers, by_row, free_name
 from stream_cp.tables.joining import column, combine
 from stream_cp.tables.layouts import Layout
+from stream_cp.values.arrays import first_bytes
 from stream_cp.values.columns import is_text
 from stream_cp_connectors.errors import InputError
 from stream_cp_connectors.files.draft import Draft
@@ -24,6 +25,7 @@ from stream_cp_connectors.files.inputs import Inputs
 from stream_cp_connectors.files.sorting import DiskSort
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_FORMULA_STARTS = np.isin(np.arange(256), list(b"=+-@ \t\n\f\r"))  # spares most cells the regex
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -103,8 +105,13 @@ def _as_cells(values: pa.Array) -> pa.Array:
         except pa.ArrowException:
             values = pa.array(map(_as_text, values.to_pylist()), pa.string())
     values = values.cast(pa.string())
-    runs = pc.and_not(*(pc.match_substring_regex(values, each) for each in (_FORMULA, _NUMBER)))
-    return pc.if_else(runs, pc.binary_join_element_wise("'", values, ""), values)
+    suspect = _FORMULA_STARTS[first_bytes(values)]
+    if not suspect.any():
+        return values
+    texts = values.filter(suspect)
+    runs = pc.and_not(*(pc.match_substring_regex(texts, each) for each in (_FORMULA, _NUMBER)))
+    guarded = pc.if_else(runs, pc.binary_join_element_wise("'", texts, ""), texts)
+    return pc.replace_with_mask(values, suspect, guarded)
 
 
 def _as_json_lists(lists: pa.Array, items: pa.Array) -> pa.Array:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from stream_cp.engine.core.rejections import Rejection
 from stream_cp.fields import FIELDS, FieldType
 from stream_cp.values import times
+from stream_cp.values.arrays import valid_rows
 from stream_cp.values.columns import read_column
 
 Refusals = dict[int, Rejection]
@@ -59,4 +60,4 @@ def read_text(column: Any, field: str, refused: Refusals) -> Any:
 
 def given(array: Any) -> NDArray[np.bool_] | bool:
     """Which rows of an Arrow array are not null."""
-    return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else True
+    return valid_rows(array) if array.null_count else True

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from stream_cp.engine.inputs.columns import Refusals, given, is_numeric_array, read_field
 from stream_cp.fields import FieldType
 from stream_cp.scores.codes import class_code, plain_number
-from stream_cp.values.scalars import EXACT_INTEGERS, LONE_CLASS
-from stream_cp.values.scalars import class_name as class_name
+from stream_cp.values.scalars import EXACT_INTEGERS, LONE_CLASS, class_name
 
 
 class Lists(NamedTuple):

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from itertools import chain, count, repeat
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_cp.engine.core.batch import LONGEST_TEXT
 from stream_cp.engine.inputs.horizon_lengths import note_units, plain_horizon
-from stream_cp.engine.inputs.name_hashes import hash_names
+from stream_cp.engine.inputs.name_hashes import hash_names, hash_text
 from stream_cp.engine.inputs.slot_index import SlotIndex
 from stream_cp.native.store import Store
 from stream_cp.values.scalars import read_name
@@ -47,6 +47,7 @@ class NameList(list[Name]):
         super().__init__(names)
         self._expired_units = dict(expired_units or {})
         self._units, self._units_read = dict(self._expired_units), 0
+        self._by_hash: dict[str, tuple[int, dict[int, str]]] = {}
 
     def horizon_units(self) -> Units:
         """For each key, the finest unit among its horizons so far: see `horizons`."""
@@ -59,6 +60,14 @@ class NameList(list[Name]):
         units = dict(self._expired_units)
         note_units(units, [self[slot] for slot in np.flatnonzero(~live)])
         return dict(sorted(list(units.items())[-MOST_EXPIRED_UNITS:]))
+
+    def by_hash(self, field: str) -> dict[int, str]:
+        """One field's texts so far, by the `hash_text` under which the kernels know them."""
+        read, texts = self._by_hash.get(field, (0, {}))
+        added = set(map(attrgetter(field), self[read:])) - {None}
+        texts.update(zip(map(hash_text, added), added, strict=True))
+        self._by_hash[field] = len(self), texts
+        return texts
 
     def columns(self) -> dict[str, Any]:
         """Each field as an Arrow array, so that output needs no Python for each name."""

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_cp.fields import FieldType
-
-_LISTS = (FieldType.NUMBERS, FieldType.CLASS_WEIGHTS, FieldType.CLASSES)
+from stream_cp.fields import LIST_TYPES, FieldType
 
 
 def flattened(columns: Mapping[str, Any], types: Mapping[str, FieldType]) -> dict[str, Any]:
@@ -18,7 +16,7 @@ def flattened(columns: Mapping[str, Any], types: Mapping[str, FieldType]) -> dic
     """
     flat, steps = dict(columns), None
     for field, column in columns.items():
-        if len(getattr(column, "shape", ())) > 1 and types[field] not in _LISTS:
+        if len(getattr(column, "shape", ())) > 1 and types[field] not in LIST_TYPES:
             array = np.asanyarray(column)
             array = array.squeeze(tuple(at for at in range(1, array.ndim) if array.shape[at] == 1))
             flat[field] = array

@@ -1,7 +1,6 @@
 """A batch's alarms and ends of incidents, from the kernels' records."""
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +9,7 @@ from numpy.typing import NDArray
 from stream_cp.drift.alarm import ALL_KEYS, Alarm, IncidentEnd
 from stream_cp.drift.raised import END, GROUP, KEY, OWN_FIELDS, SEGMENT
 from stream_cp.drift.texts import text_of
-from stream_cp.engine.inputs.name_hashes import hash_text
-from stream_cp.engine.inputs.names import Name
+from stream_cp.engine.inputs.names import NameList
 
 if TYPE_CHECKING:
     from stream_cp.engine.outputs.results import Results
@@ -47,10 +45,9 @@ def alarm_of(results: "Results", raised: np.void) -> Alarm:
 
 def _of_pool(results: "Results", own: np.void) -> dict[str, Any]:
     id = int(own["change_id"]["code"].view(np.int64))
-    heaviest = own["heaviest"][np.argsort(-own["weights"], kind="stable")][
-        : (own["weights"] > 0).sum()
-    ]
-    keys = _by_hash(results.names, "key")
+    order = np.argsort(-own["weights"], kind="stable")
+    heaviest = own["heaviest"][order[own["weights"][order] > 0]]
+    keys = results.names.by_hash("key")
     return {
         "change_id": text_of(own["change_id"]) if id < 0 else str(id),
         "change_time": _time(own["change_time"]),
@@ -58,10 +55,6 @@ def _of_pool(results: "Results", own: np.void) -> dict[str, Any]:
         "keys": int(own["keys"]),
         "heaviest_keys": tuple(keys[each] for each in heaviest.tolist() if each in keys) or None,
     }
-
-
-def _by_hash(names: Sequence[Name], field: str) -> dict[int, str]:
-    return {hash_text(value): value for value in {getattr(name, field) for name in names} if value}
 
 
 def _scope_fields(results: "Results", raised: np.void) -> dict[str, Any]:
@@ -80,12 +73,12 @@ def pool_name(kept: np.void) -> str | None:
     return kept["text"][: kept["length"]].tobytes().decode() or None
 
 
-def own_segment(names: Sequence[Name], alarm: np.void) -> dict[str, str] | None:
+def own_segment(names: NameList, alarm: np.void) -> dict[str, str] | None:
     """The group or the horizon that a detector's alarm is of, which it knows only by a hash."""
     if alarm["scope"] != SEGMENT or alarm["field"] >= OWN_FIELDS:
         return None
     field = "group" if alarm["field"] == GROUP else "horizon"
-    values = {hash >> 11: value for hash, value in _by_hash(names, field).items()}
+    values = {hash >> 11: value for hash, value in names.by_hash(field).items()}
     return {field: values.get(int(alarm["value"]["code"]), "")}
 
 

@@ -333,7 +333,7 @@ class Results:
         columns = {"prediction": masked(centres, ~HAS_POINT[bands["form"][:, 0]])}
         return columns | band_columns(bands, self.assembly.config.coverages, judged=judged)
 
-    @property
+    @cached_property
     def issued_sets(self) -> IssuedSets:
         return IssuedSets(self.outputs["pieces"], GIVES[self.bands["form"][:, 0]], self.classes)
 

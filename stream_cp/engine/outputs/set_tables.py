@@ -8,9 +8,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_cp.config.score import CLASSES, UNION
-from stream_cp.engine.inputs.lists import Classes, Labels, class_name
+from stream_cp.engine.inputs.lists import Classes, Labels
 from stream_cp.engine.outputs.tables import by_level
 from stream_cp.scores.codes import class_code, plain_number
+from stream_cp.values.scalars import class_name
 
 
 class IssuedSets(NamedTuple):

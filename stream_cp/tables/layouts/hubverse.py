@@ -17,6 +17,7 @@ from stream_cp.tables.joining import column, combine, with_columns
 from stream_cp.tables.layouts.clocks import ISSUE_NAMES, TARGET_NAMES
 from stream_cp.tables.layouts.layout import Layout
 from stream_cp.tables.settings import Field
+from stream_cp.values.arrays import valid_rows
 from stream_cp.values.columns import read_column
 
 HUB_COLUMNS = ("output_type", "output_type_id", "value")
@@ -92,7 +93,7 @@ class HubForecasts(_HubTable):
 
     def _forecasts(self, rows: pa.Table) -> pa.Table:
         """One event for each forecast, in the place of its first row. Other events stay."""
-        quantile = column(rows, _LEVEL).is_valid().to_numpy(zero_copy_only=False)
+        quantile = valid_rows(column(rows, _LEVEL))
         places = np.arange(len(rows))
         names = rows.select([name for name in _IDENTITY if name in rows.column_names])
         names = with_columns(names, {"alone": np.where(quantile, -1, places), "place": places})

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_cp.engine.inputs.columns import given
 from stream_cp.errors import InputError
 from stream_cp.fields import FieldType
 from stream_cp.tables.header import Header, plain_name
@@ -18,6 +17,7 @@ from stream_cp.tables.joining import column, with_columns
 from stream_cp.tables.layouts.clocks import assign_pair
 from stream_cp.tables.layouts.layout import Layout
 from stream_cp.tables.settings import Field
+from stream_cp.values.arrays import valid_rows
 from stream_cp.values.scalars import read_name
 
 # Indexes, counts, and what `backtest` adds.
@@ -92,8 +92,8 @@ class NixtlaForecasts(Layout):
 
     def _by_model(self, rows: pa.Table) -> pa.Table:
         """An event for each model that has a forecast in a row; or else one for the row itself."""
-        forecast = [given(column(rows, each["prediction"])) for each in self._models.values()]
-        wanted = np.column_stack([np.broadcast_to(each, len(rows)) for each in forecast])
+        forecasts = (column(rows, each["prediction"]) for each in self._models.values())
+        wanted = np.column_stack(list(map(valid_rows, forecasts)))
         wanted = np.column_stack([wanted, ~wanted.any(axis=1)])  # a label alone, or a refused row
         source, model = np.divmod(np.flatnonzero(wanted), wanted.shape[1])
         own = [name for outputs in self._models.values() for name in outputs.values()]
