@@ -159,6 +159,18 @@ def test_a_horizon_follows_a_unit_that_a_batch_has_made_finer():
     assert horizons == ["1mo", "1d", "28d"]
 
 
+@pytest.mark.parametrize("first_lead", [31 * 86_400, 86_400, 60])
+def test_one_horizon_is_derived_as_in_a_column(first_lead):
+    rng, single, general = np.random.default_rng(0), window_monitor(), window_monitor()
+    near_whole = rng.integers(-2, 70, 100) * 86_400 + rng.uniform(-5000, 5000, 100)
+    leads = [0, *near_whole, *10 ** rng.uniform(0, 8, 100)]
+    keys, leads = np.repeat(range(len(leads)), 2), np.ravel([(first_lead, each) for each in leads])
+    general.process(np.ones(len(keys)), key=keys, timestamp=0 * leads, target_time=leads)
+    for key, lead in zip(keys.tolist(), leads.tolist(), strict=True):
+        single.predict(1.0, key=key, timestamp=0, target_time=lead)
+    assert set(single.engine.keys()["names"]) == set(general.engine.keys()["names"])
+
+
 class OwnZone(tzinfo):
     def utcoffset(self, _):
         return timedelta(hours=3)

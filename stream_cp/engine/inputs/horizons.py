@@ -92,6 +92,13 @@ def _recurring_choices(leads: bytes) -> _Choices:
     return _choices(np.frombuffer(leads))
 
 
+def derive_horizon(lead: float, key_unit: int) -> str:
+    """One forecast's horizon, given the finest unit among its key's so far."""
+    leads = np.rint(lead)
+    unit = min(int(_coarsest_units(leads)), key_unit)
+    return _name(int(_in_units(leads, unit)), unit)
+
+
 def _known_units(keys: Any, names: NameList) -> tuple[NDArray[Any], NDArray[Any]]:
     """A number for each row's key; and for each of those, the finest unit of its horizons."""
     keys = tidy_names(keys.cast(pa.large_string())).fill_null(DEFAULT_KEY).dictionary_encode()

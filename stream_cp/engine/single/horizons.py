@@ -5,11 +5,8 @@ Python derives each horizon once, by the rules for columns, and the kernels look
 
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from stream_cp.engine.inputs.horizon_lengths import MONTHS
-from stream_cp.engine.inputs.horizons import derive_horizons
+from stream_cp.engine.inputs.horizons import derive_horizon
 from stream_cp.engine.inputs.names import NameList
 from stream_cp.native import objects
 from stream_cp.native.jit import kernel
@@ -29,12 +26,11 @@ _compiled_cache_key = kernel(_cache_key)
 
 def horizon_of(lead: float, key: str, names: NameList) -> str:
     """The horizon of a forecast for so many seconds ahead."""
-    asked = _cache_key(lead, names.horizon_units().get(key, MONTHS))
-    if (horizon := KNOWN_HORIZONS.get(asked)) is None:
+    unit = names.horizon_units().get(key, MONTHS)
+    if (horizon := KNOWN_HORIZONS.get(asked := _cache_key(lead, unit))) is None:
         if len(KNOWN_HORIZONS) >= MOST_LEADS:
             KNOWN_HORIZONS.clear()
-        derived = derive_horizons(np.array([lead]), lambda: pa.array([key]), names)
-        horizon = KNOWN_HORIZONS[asked] = derived[0].as_py()
+        horizon = KNOWN_HORIZONS[asked] = derive_horizon(lead, unit)
     return horizon
 
 
