@@ -1,6 +1,7 @@
 """A calibrator's forecast as a *curve*: the label's quantiles at rising levels, with lines between.
 
-It is the outline, bent through the issued thresholds: see `calibrators.outline`.
+It is the calibrator's quantiles (its *outline*), warped to pass through the thresholds that were
+issued (the *anchors*): see `calibrators.outline`.
 """
 
 from typing import Any
@@ -41,10 +42,8 @@ def draw(curve: Record, outline: Record, anchors: Record, prediction: float) -> 
             level, issued, anchor = anchors.levels[anchor], anchors.issued[anchor], anchor + 1
         knot += knot < KNOTS and LEVELS[knot] <= level + SAME_LEVEL
         at, point = curve.count, prediction + (outline.centre + outline.scale * issued)
-        curve.levels[at], curve.points[at] = (
-            level,
-            max(point, curve.points[at - 1]) if at else point,
-        )
+        curve.levels[at] = level
+        curve.points[at] = max(point, curve.points[at - 1]) if at else point
         curve.count += 1
     curve.least = max(anchors.least + SAME_LEVEL, curve.levels[0] - SAME_LEVEL)
     curve.most = min(anchors.most - SAME_LEVEL, curve.levels[curve.count - 1] + SAME_LEVEL)
@@ -97,7 +96,8 @@ class ForecastDistribution(PredictiveDistribution):
 
     def __init__(self, curve: Any, tau: float, bounds: tuple[float, float]) -> None:
         self.tau, self._bounds, self._whole = tau, bounds, bool(curve["whole"])
-        self._levels, self._points = (curve[each][: curve["count"]].copy() for each in _LISTS)
+        self._levels = curve["levels"][: curve["count"]].copy()
+        self._points = curve["points"][: curve["count"]].copy()
         self._reach = float(curve["least"]), float(curve["most"])
 
     def __repr__(self) -> str:
@@ -116,14 +116,9 @@ class ForecastDistribution(PredictiveDistribution):
         below = np.where(label <= self._bounds[0], 0.0, below)
         return below + self.tau * (np.where(label >= self._bounds[1], 1.0, up_to) - below)
 
-    def exceedance(self, threshold: ArrayLike) -> Floats:
-        """The chance of a label strictly above each threshold."""
-        threshold = as_labels(threshold)
+    def _chance_up_to(self, threshold: Floats) -> Floats:
         chance = self._chance(np.floor(threshold) + 0.5 if self._whole else threshold, "right")
-        possible = 1 - np.clip(chance, OUTSIDE, 1 - OUTSIDE)
-        return np.where(threshold < self._bounds[0], 1.0, possible * (threshold < self._bounds[1]))[
-            ()
-        ]
+        return np.clip(chance, OUTSIDE, 1 - OUTSIDE)
 
     def quantile(self, level: ArrayLike) -> Floats:
         """The label at each level; infinite where the forecast does not reach."""
@@ -157,9 +152,8 @@ class ForecastDistribution(PredictiveDistribution):
         for start, end, step in ((low, split, 0), (split, high, 1)):
             middle = self._levels[:-1] + slopes * ((start + end) / 2 - self._points[:-1]) - step
             length = end - start
-            total += (length * (middle**2 + slopes**2 * (length**2 - self._whole) / 12)).sum(
-                axis=-1
-            )
+            mean_square = middle**2 + slopes**2 * (length**2 - self._whole) / 12
+            total += (length * mean_square).sum(axis=-1)
         return total
 
     def _rounded(self, points: Floats) -> Floats:
@@ -172,6 +166,3 @@ class ForecastDistribution(PredictiveDistribution):
             share = (label - self._points[at - 1]) / (self._points[at] - self._points[at - 1])
             chance = self._levels[at - 1] + share * (self._levels[at] - self._levels[at - 1])
         return np.where(passed == at, chance, passed > 0)
-
-
-_LISTS = "levels", "points"

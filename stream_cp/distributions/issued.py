@@ -33,5 +33,6 @@ class IssuedCurve(_Unbuilt, ForecastDistribution):
 class IssuedResiduals(_Unbuilt, PredictiveDistribution):
     """The split conformal distribution."""
 
-    def _build(self, words: bytes, tau: float, centre: float, spread: float, _: Any) -> None:
-        PredictiveDistribution.__init__(self, centre + spread * np.frombuffer(words), tau)
+    def _build(self, words: bytes, tau: float, centre: float, spread: float, bounds: Any) -> None:
+        points = centre + spread * np.frombuffer(words)
+        PredictiveDistribution.__init__(self, points, tau, bounds=bounds)

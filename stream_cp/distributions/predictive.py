@@ -13,6 +13,8 @@ Vovk, Shen, Manokhin and Xie (2017), "Nonparametric predictive distributions bas
 prediction".
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,8 +24,12 @@ from stream_cp.quantile import Floats, as_weights, check_share, cumulative_weigh
 class PredictiveDistribution:
     """A step function over `points`, in any order. Building costs a sort; a query, a search.
 
-    `tau` is the randomisation, to be drawn uniformly from [0, 1] for each prediction.
-    `test_weight` is the test object's own weight, on the scale of `weights`.
+    Args:
+        points: Where it steps.
+        tau: The randomisation, to be drawn uniformly from [0, 1] for each prediction.
+        weights: Of the points. By default, 1 each.
+        test_weight: The test object's own, on the same scale.
+        bounds: The label's known range. Quantiles, intervals and exceedances keep to it.
 
     >>> distribution = PredictiveDistribution(range(1, 20), tau=0.5)
     >>> float(distribution.cdf(4.5)), float(distribution.exceedance(17.5))
@@ -40,6 +46,7 @@ class PredictiveDistribution:
         tau: float = 0.5,
         weights: ArrayLike | None = None,
         test_weight: float = 1.0,
+        bounds: tuple[float, float] = (-np.inf, np.inf),
     ) -> None:
         points = np.asarray(points, dtype=float)
         if points.ndim != 1 or not np.isfinite(points).all():
@@ -55,7 +62,7 @@ class PredictiveDistribution:
             order = np.argsort(points)
             ordered = points[order]
             self._cumulative = cumulative_weights(as_weights(weights, len(points))[order])
-        self.tau = tau
+        self.tau, self._bounds = tau, bounds
         self._by_rank = np.concatenate([[-np.inf], ordered, [np.inf]])
         self._test_weight = test_weight
         self._total = self._cumulative[-1] + test_weight
@@ -78,12 +85,17 @@ class PredictiveDistribution:
 
     def exceedance(self, threshold: ArrayLike) -> Floats:
         """The chance of a label strictly above each threshold."""
-        return 1 - self.cdf(np.nextafter(as_labels(threshold), np.inf))
+        threshold = as_labels(threshold)
+        chance = (1 - self._chance_up_to(threshold)) * (threshold < self._bounds[1])
+        return np.where(threshold < self._bounds[0], 1.0, chance)[()]
+
+    def _chance_up_to(self, threshold: Floats) -> Floats:
+        return self.cdf(np.nextafter(threshold, np.inf))
 
     def quantile(self, level: ArrayLike) -> Floats:
         """The label at which Q first reaches each level; infinite beyond Q's range."""
         weight = as_levels(level) * self._total - self.tau * self._test_weight
-        return self._by_rank[weighted_rank(self._cumulative, weight)]
+        return np.clip(self._by_rank[weighted_rank(self._cumulative, weight)], *self._bounds)
 
     def interval(self, coverage: float = 0.9) -> tuple[float, float]:
         """The central interval. It covers whatever tau is, so too few points leave it unbounded."""
@@ -91,7 +103,7 @@ class PredictiveDistribution:
         weight = (1 + coverage) / 2 * self._total
         from_the_top = self._cumulative[-1] - self._cumulative[::-1]
         lower = self._by_rank[::-1][weighted_rank(from_the_top, weight)]
-        return float(lower), float(self._by_rank[weighted_rank(self._cumulative, weight)])
+        return self._clipped(lower, self._by_rank[weighted_rank(self._cumulative, weight)])
 
     def narrowest_interval(self, coverage: float = 0.9) -> tuple[float, float]:
         """The shortest interval to which Q gives at least `coverage`. Costs O(n log n).
@@ -103,9 +115,13 @@ class PredictiveDistribution:
         weight = self._cumulative[:-1] + self._test_weight + coverage * self._total
         uppers = self._by_rank[weighted_rank(self._cumulative, weight)]
         if not np.isfinite(uppers).any():
-            return -np.inf, np.inf
+            return self._bounds
         best = np.argmin(uppers - self.points)
-        return float(self.points[best]), float(uppers[best])
+        return self._clipped(self.points[best], uppers[best])
+
+    def _clipped(self, lower: Any, upper: Any) -> tuple[float, float]:
+        least, most = self._bounds
+        return float(min(max(lower, least), most)), float(min(max(upper, least), most))
 
     def crps(self, label: ArrayLike) -> Floats:
         """The exact continuous ranked probability score at each label. Lower is better.

@@ -53,7 +53,7 @@ SETTINGS = record(
 )
 STATE = record(
     residuals=RESIDUALS,
-    waiting=np.int64,
+    waiting=np.int64,  # split conformal ones whose labels have yet to come
     latest=block_of(CURVE),  # for the answer to a single prediction
 )
 FROZEN = record(
@@ -109,8 +109,14 @@ def _announce_forecast(c: AddonCall, anchors: Record) -> None:
         threshold = cell(settings.thresholds, at, np.float64)
         score = (np.floor(threshold) + 0.5 if outline.whole else threshold) - c.event.prediction
         chance = min(max(chance_below(outline, anchors, score, True), OUTSIDE), 1 - OUTSIDE)
-        chance = 0.0 if threshold < settings.minimum else chance
-        figures[settings.quantiles.size + at] = (1 - chance) * (threshold < settings.maximum)
+        figures[settings.quantiles.size + at] = _exceedance(settings, threshold, chance)
+
+
+@kernel
+def _exceedance(settings: Record, threshold: float, chance_up_to: float) -> float:
+    if threshold < settings.minimum:
+        return 1.0
+    return (1 - chance_up_to) * (threshold < settings.maximum)
 
 
 @kernel
@@ -129,15 +135,18 @@ def _announce_split(c: AddonCall) -> None:
 
     for at in range(len(WIDTH_CONFIDENCES)):
         rank = conformal_rank(count, (1 + WIDTH_CONFIDENCES[at]) / 2)
-        out.widths[at] = spread * (_ranked(residuals, rank) - _ranked(residuals, count + 1 - rank))
+        upper = _within_bounds(settings, centre + spread * _ranked(residuals, rank))
+        lower = _within_bounds(settings, centre + spread * _ranked(residuals, count + 1 - rank))
+        out.widths[at] = upper - lower
     figures = numbers_at(address_of(out) + ANNOUNCED_SIZE, np.float64)
     for at in range(settings.quantiles.size):
         weight = cell(settings.quantiles, at, np.float64) * (count + 1) - tau
         quantile = centre + spread * _ranked(residuals, math.ceil(weight * ROUNDING_GUARD))
         figures[at] = _within_bounds(settings, quantile)
     for at in range(settings.thresholds.size):
-        reached = count_up_to(residuals, _standardise(c, cell(settings.thresholds, at, np.float64)))
-        figures[settings.quantiles.size + at] = 1 - (reached + tau) / (count + 1)
+        threshold = cell(settings.thresholds, at, np.float64)
+        chance = (count_up_to(residuals, _standardise(c, threshold)) + tau) / (count + 1)
+        figures[settings.quantiles.size + at] = _exceedance(settings, threshold, chance)
 
 
 def judge(c: AddonCall) -> None:

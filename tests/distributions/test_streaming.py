@@ -38,6 +38,18 @@ def test_figures_are_those_of_the_distribution_as_issued(delay):
         assert [results.pit[judged], results.crps[judged]] == pytest.approx(figures, nan_ok=True)
 
 
+def test_a_split_distribution_keeps_to_the_labels_bounds():
+    asked = {"quantiles": [0.1], "thresholds": [-0.1, 1]}
+    monitor = Monitor(calibrator=SPLIT, interval={"minimum": 0, "maximum": 1}, distribution=asked)
+    monitor.process(np.full(199, 0.5), np.arange(1, 200) / 200)
+    results, answer = monitor.process([0.05, 0.95]), monitor.predict(0.05).distribution
+    assert results.exceedance.tolist() == [[1, 0], [1, 0]]
+    assert answer.exceedance([-0.1, 1]).tolist() == [1, 0]
+    assert answer.quantile(0.1) == results.quantiles[0, 0] == answer.narrowest_interval()[0] == 0
+    assert answer.interval() == pytest.approx((0, 0.5))
+    assert results.announced("distribution")["widths"][0, 2] == pytest.approx(0.5)
+
+
 def test_a_wild_label_leaves_no_trace_in_the_crps():
     columns, wild = stream("point", 200), stream("point", 200)
     wild["label"][[40, 50]] = 1e30, -1e25
