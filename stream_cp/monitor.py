@@ -205,14 +205,15 @@ class Monitor:
             row, rejection = rejected[0]
             raise RejectedEvent(f"{len(rejected)} left out; in row {row}, {rejection.reason}")
 
-    def reset(self, key: str = DEFAULT_KEY, model_version: str | None = None) -> None:
+    def reset(self, key: str | int = DEFAULT_KEY, model_version: str | int | None = None) -> None:
         """Forget what a key has learned, as after retraining its model.
 
         Args:
             key: Its place is free again. Its pending predictions get outcomes, but teach nothing.
             model_version: If given, only this version of the key forgets.
         """
-        self._exclusively(self.engine.reset, key, model_version)
+        name, version = map(self._names.spelled, (key, model_version))
+        self._exclusively(self.engine.reset, name or DEFAULT_KEY, version)
 
     def counters(self) -> dict[str, int]:
         """Totals since the first event, and how much is waiting now."""
@@ -228,6 +229,8 @@ class Monitor:
         Args:
             file: Open for writing bytes.
         """
+        if not hasattr(file, "writelines"):
+            raise TypeError(f"save takes a file open for writing bytes, not {file!r}")
         self._exclusively(lambda: file.writelines(self.engine.begin_snapshot()))
 
     @classmethod
@@ -288,9 +291,8 @@ class Monitor:
     ) -> Interval:
         """The rest of `predict`, given what the fast entry has answered so far."""
         if answer == UNREAD:
-            if "classes" in fields:
-                classes, chances = fields.pop("classes"), fields.get("probabilities")
-                fields["probabilities"] = _by_class(classes, chances)
+            if (classes := fields.pop("classes", None)) is not None:
+                fields["probabilities"] = _by_class(classes, fields.get("probabilities"))
             if prediction is not None:
                 fields["prediction"] = prediction
             answer = self._entry.predict(id, key, timestamp, fields)
@@ -327,15 +329,35 @@ class Monitor:
 
 
 def _by_field(predictions: Any, labels: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
-    named = {_PLURALS.get(name, name): column for name, column in columns.items()}
-    if "classes" in named:
-        named["probabilities"] = ClassTable(named.get("probabilities"), list(named.pop("classes")))
-    return {"prediction": predictions, "label": labels} | named
+    """The columns under their fields' own names."""
+    named = {"prediction": predictions, "label": labels}
+    for name, column in columns.items():
+        field = _PLURALS.get(name, name)
+        if named.get(field) is None:
+            named[field] = column
+        elif column is not None:
+            raise TypeError(f"{field} is given twice, in the singular and in the plural")
+    if (classes := named.pop("classes", None)) is not None:
+        named["probabilities"] = ClassTable(named.get("probabilities"), _distinct(classes))
+    return named
 
 
 def _by_class(classes: Any, probabilities: Any) -> Any:
+    """One event's list of probabilities, as a dict."""
+    if isinstance(probabilities, Mapping):
+        raise RejectedEvent("classes is for a list of probabilities: a dict names its own")
+    classes = _distinct(classes)
     try:
         named = dict(zip(classes, probabilities, strict=True))
-        return named if len(named) > 1 else probabilities  # one number is a binary classifier's
     except (TypeError, ValueError):
         raise RejectedEvent("probabilities must be one number for each of the classes") from None
+    return named if len(named) > 1 else probabilities  # one number is a binary classifier's
+
+
+def _distinct(classes: Any) -> list[Any]:
+    try:
+        if len(set(listed := list(classes))) == len(listed):
+            return listed
+    except TypeError:
+        pass
+    raise RejectedEvent("classes must be a list that names each class once")

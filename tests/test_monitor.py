@@ -145,6 +145,46 @@ def test_classes_name_a_list_of_probabilities():
         monitor.predict(probabilities=[1.0], classes=classes)
 
 
+@pytest.mark.parametrize(
+    ("classes", "probabilities", "cause"),
+    [
+        (["a", "b", "a"], [0.2, 0.3, 0.5], "each class once"),
+        (3, [0.2, 0.3, 0.5], "must be a list"),
+        (["a", "b"], {0: 0.9, 1: 0.1}, "a dict names its own"),
+    ],
+)
+def test_classes_that_would_mislabel_probabilities_are_refused(classes, probabilities, cause):
+    with pytest.raises(RejectedEvent, match=cause):
+        window_monitor().predict(probabilities=probabilities, classes=classes)
+    if isinstance(probabilities, list):
+        with pytest.raises(RejectedEvent, match=cause):
+            window_monitor().process(probabilities=[probabilities], classes=classes)
+
+
+@pytest.mark.parametrize("columns", [{"labels": [1], "label": [2]}, {"key": "a", "keys": ["b"]}])
+def test_a_column_under_both_of_its_names_is_refused(columns):
+    with pytest.raises(TypeError, match="given twice"):
+        window_monitor().process([1.0], **columns)
+
+
+@pytest.mark.parametrize(
+    ("key", "version"), [(17, None), (" a ", 2), (UUID(int=7), "v"), (None, None)]
+)
+def test_reset_takes_a_name_as_events_do(key, version):
+    monitor, name = window_monitor(), {"key": key, "model_version": version}
+    for label in range(20):
+        monitor.observe(label, monitor.predict(0.0, **name).id)
+    assert monitor.peek(0.0, **name).upper < np.inf
+    monitor.reset(**name)
+    assert monitor.peek(0.0, **name).upper == np.inf
+
+
+def test_a_path_is_not_taken_for_a_file():
+    for call in (window_monitor().save, Monitor.restore):
+        with pytest.raises(TypeError, match=r"file.*not 'state\.bin'"):
+            call("state.bin")
+
+
 def test_single_events_hold_on_to_no_objects():
     monitor, id, key, number = Monitor(), f"id-{1}", f"key-{1}", float(2**40)
 

@@ -128,6 +128,8 @@ class SplitConformal(Split):
     def _process(self, X: Table, coverage: float) -> Results:
         self._check_request(X, coverage)
         tables = {"seed": self.seed, **(self.settings or {})}
+        if "calibrator" in tables:
+            raise ConfigError("split conformal takes no calibrator settings: it keeps every score")
         tables["score"] = {"kind": self.score, **tables.get("score", {})}
         tables["calibrator"] = {"method": "window", "window": LARGEST_WINDOW}
         tables["limits"] = {"pending": 1}  # no label will come for a test row

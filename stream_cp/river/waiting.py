@@ -29,7 +29,7 @@ class Waiting:
 
 
 class Index:
-    """Finds predictions in any order."""
+    """Finds predictions in any order: by id, by equal features, or else by `InStep`."""
 
     def __init__(self) -> None:
         self.names: OrderedDict[int, Hashable] = OrderedDict()

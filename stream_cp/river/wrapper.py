@@ -15,7 +15,7 @@ Features = Any  # usually a dict; text, before a vectoriser
 
 
 class ConformalWrapper(base.Wrapper):  # type: ignore[type-arg]
-    """Every call ticks a clock. It names each prediction, and is the monitor's event time."""
+    """Calls are counted. The count is each prediction's id, or *ticket*, and the event time."""
 
     def __init__(
         self,
@@ -27,6 +27,8 @@ class ConformalWrapper(base.Wrapper):  # type: ignore[type-arg]
     ) -> None:
         if patience < 2:
             raise ConfigError(f"patience must be 2 or more, not {patience}")
+        if "coverage" in (settings or {}):
+            raise ConfigError("give coverage as a parameter of its own, not in settings")
         self.model = model
         self.coverage = coverage
         self.window_size = window_size
@@ -46,7 +48,7 @@ class ConformalWrapper(base.Wrapper):  # type: ignore[type-arg]
         self._clock = 0
         self._waiting = Waiting(patience)
         self._newest: Any = None  # the monitor's latest answer
-        self._ways: tuple[str, ...] = ()  # in which it has been asked for, until a label comes
+        self._asked: tuple[str, ...] = ()  # which views of it were asked for, until a label comes
 
     @property
     def _wrapped_model(self) -> Any:
@@ -71,24 +73,24 @@ class ConformalWrapper(base.Wrapper):  # type: ignore[type-arg]
     def _issue(self, output: Any, ticket: int) -> Any:
         """Hand the model's output to the monitor, and return its answer."""
 
-    def _answer(self, x: Features, id: Hashable | None, output: Any, way: str) -> Any:
-        """Asking about the same event in another `way`, straight away, is not a new prediction."""
-        if self._ways:
+    def _answer(self, x: Features, id: Hashable | None, output: Any, view: str) -> Any:
+        """Asking at once for another `view` of an event, such as its interval, is no new event."""
+        if self._asked:
             _, newest_x, newest_id = self._waiting.queue[-1]
             if id == newest_id and (
-                id is not None or (way not in self._ways and same(x, newest_x))
+                id is not None or (view not in self._asked and same(x, newest_x))
             ):
-                self._ways += (way,)
+                self._asked += (view,)
                 return self._newest
         ticket = self._clock + 1
-        self._newest, self._ways, self._clock = self._issue(output, ticket), (way,), ticket
+        self._newest, self._asked, self._clock = self._issue(output, ticket), (view,), ticket
         self._waiting.queue.append((ticket, x.copy() if type(x) is dict else x, id))
         return self._newest
 
     def _learn(self, x: Features, y: Any, id: Hashable | None) -> None:
         """Judge the prediction that was made for `x`, or a fresh one if there was none."""
         self._clock = now = self._clock + 1
-        self._ways = ()
+        self._asked = ()
         ticket = self._waiting.claim(x, id, now)
         if ticket is None:
             self._issue(self._output(x), ticket := now)

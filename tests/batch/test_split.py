@@ -4,7 +4,7 @@ from sklearn.datasets import load_iris
 from sklearn.linear_model import QuantileRegressor, Ridge
 from sklearn.naive_bayes import GaussianNB
 
-from stream_cp import Monitor, batch
+from stream_cp import ConfigError, Monitor, batch
 from tests.batch.problems import inside, member, regression
 
 X, y, X_test, y_test = regression(0, rows=199, tests=20)
@@ -62,6 +62,12 @@ def test_settings_reach_the_engine():
     pac = batch.split_conformal(Ridge(), X, y, X_test, settings={"guarantee": {"delta": 0.05}})
     assert (pac[1] > plain[1]).all()
     assert np.isfinite(pac).all()
+
+
+def test_calibrator_settings_are_refused_and_not_ignored():
+    method = batch.SplitConformal(Ridge(), settings={"calibrator": {"method": "nexcp"}})
+    with pytest.raises(ConfigError, match="no calibrator settings"):
+        method.fit(np.eye(4), np.arange(4.0)).predict_interval(np.eye(4))
 
 
 def test_a_custom_score_equals_the_built_in_one():

@@ -113,7 +113,7 @@ class Names:
         """The same, but None for a name that has no slot yet."""
         if name in self.known:
             return self.known[name]
-        key, version, group, horizon = map(self._spelled, name)
+        key, version, group, horizon = map(self.spelled, name)
         return self.known.get((key or DEFAULT_KEY, version, group, plain_horizon(horizon)))
 
     def slots_of(self, names: Sequence[Spelling]) -> list[int]:
@@ -124,7 +124,7 @@ class Names:
         missing = [name for name, slot in zip(names, slots, strict=True) if slot is None]
         # By field, so that each distinct text is tidied once.
         fields = [list(map(itemgetter(place), missing)) for place in range(len(Name._fields))]
-        spelled = {part: self._spelled(part) for part in set().union(*fields)}
+        spelled = {part: self.spelled(part) for part in set().union(*fields)}
         too_long = {part for part in spelled.values() if len((part or "").encode()) > LONGEST_TEXT}
         keys = {key: spelled[key] or DEFAULT_KEY for key in set(fields[0])}
         horizons = {horizon: plain_horizon(spelled[horizon]) for horizon in set(fields[3])}
@@ -143,7 +143,7 @@ class Names:
             self._index = SlotIndex()  # or else refused names would pile up in it
         return self._index
 
-    def _spelled(self, part: str | None) -> str | None:
+    def spelled(self, part: object) -> str | None:
         tidy = read_name(part)
         return self._spellings.get(tidy, tidy)
 

@@ -64,6 +64,10 @@ class Snapshot:
     def open(cls, source: bytes | Source) -> "Snapshot":
         """Read the header of a snapshot in any format."""
         file = io.BytesIO(source) if isinstance(source, bytes | bytearray | memoryview) else source
+        if not hasattr(file, "read"):
+            raise TypeError(
+                f"a snapshot is read from bytes or an open binary file, not {file!r:.80}"
+            )
         if container.read_format(file) > 1:
             return cls(container.read_chunks(file))
         if file is source:
@@ -84,7 +88,8 @@ class _Loader:
         self._old, self._new, self._core = old, new, core
         self._upgrades, self._unpacker = Upgrades(header.versions, old, new), Unpacker(core)
         self._names: list[Name] = []
-        self._missing: dict[type, NDArray[np.bool_]] = {}  # set once the keys and ledgers are in
+        # By kind of chunk, the rows that have yet to come. Set once the keys and ledgers are in.
+        self._missing: dict[type, NDArray[np.bool_]] = {}
         self._upgrades.migrate_engine(header)
         values = Stored()
         for path in ledgers.single_values():
@@ -111,19 +116,11 @@ class _Loader:
         else:
             require(isinstance(chunk, Entries) and chunk.ledger in ledgers.NAMES, "a chunk's kind")
             assert isinstance(chunk, Entries)
-            if chunk.ledger in ROLES:
-                self._load_shared(chunk.ledger, shared.without_derived(chunk.columns))
-                return
-            if chunk.ledger == "settled" and "key" in chunk.columns:  # version 1 had bare entries
-                chunk.columns.put("entry", Stored(chunk.columns))
-            self._append(
-                f"{chunk.ledger}.rows", chunk.columns, len(next(iter(chunk.columns.values()), ()))
-            )
+            self._load_entries(chunk.ledger, chunk.columns)
 
     def finish(self) -> list[Name]:
-        require(
-            self._missing and not any(map(np.any, self._missing.values())), "the number of chunks"
-        )
+        is_whole = self._missing and not any(map(np.any, self._missing.values()))
+        require(is_whole, "the number of chunks")
         return self._names
 
     @property
@@ -141,6 +138,14 @@ class _Loader:
         self._core.resize(path, start + count)
         rows = self._core[path][start:]
         return self._unpacker.unpack(columns, rows["engine"] if table == "pending.rows" else rows)
+
+    def _load_entries(self, ledger: str, columns: Stored) -> None:
+        if ledger in ROLES:
+            self._load_shared(ledger, shared.without_derived(columns))
+            return
+        if ledger == "settled" and "key" in columns:  # version 1 had bare entries
+            columns.put("entry", Stored(columns))
+        self._append(f"{ledger}.rows", columns, len(next(iter(columns.values()), ())))
 
     def _load_shared(self, ledger: str, columns: Stored) -> None:
         role = ROLES[ledger]
@@ -178,9 +183,8 @@ class _Loader:
         missing = self._missing[type(chunk)]
         numbers = column(chunk.columns, "number", np.int64, (chunk.columns["number"].size,))
         require(len(numbers) and between(numbers, 0, len(missing) - 1).all(), "a row's number")
-        require(
-            missing[numbers].all() and len(np.unique(numbers)) == len(numbers), "a row's number"
-        )
+        are_new = missing[numbers].all() and len(np.unique(numbers)) == len(numbers)
+        require(are_new, "a row's number")
         missing[numbers] = False
         return numbers
 
