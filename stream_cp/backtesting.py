@@ -13,15 +13,15 @@ from stream_cp.config import parse_config
 from stream_cp.engine import Engine, Rejection
 from stream_cp.errors import ConfigError, InputError
 from stream_cp.fields import event_fields
-from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import Batch, origin_table
-from stream_cp.tables.beside import answers, by_row, free_name
 from stream_cp.tables.column_map import ColumnMap
+from stream_cp.tables.delay_check import DelayCheck
 from stream_cp.tables.header import SAMPLE_ROWS, Header
 from stream_cp.tables.joining import combine
 from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp.tables.layouts import Request, recognise
 from stream_cp.tables.reader import ColumnReader
+from stream_cp.tables.result_columns import by_row, free_name, result_columns
 from stream_cp.tables.schedule import Labels, Schedule
 from stream_cp.tables.settings import TableSettings, map_fields, map_label_fields
 
@@ -84,7 +84,7 @@ def _play(schedule: Schedule, engine: Engine, labels: LabelsCheck | None) -> pa.
     found: list[pa.Table] = []
     for batch in schedule.all_batches():
         results = engine.process(batch.columns, batch.refused)
-        found += answers(batch, results, schedule.layout)
+        found += result_columns(batch, results, schedule.layout)
         if labels:
             labels.record(batch, results)
         if schedule.assumes_at_once:

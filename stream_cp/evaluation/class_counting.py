@@ -62,7 +62,7 @@ def add_outcomes(
             return at
         row = rows[report.slot]
         truth = _number_of(classes, index, used[0], row, report.label)
-        loss = _surprise(report.label_chance)
+        loss = _surprisal(report.label_chance)
         _add_label(classes[truth], report, loss, bands[report.outcome])
         decided = truth
         if report.decision != report.label:
@@ -73,7 +73,7 @@ def add_outcomes(
             number = truth
             if code != report.label:
                 number = _number_of(classes, index, used[0], row, code)
-                other = loss if report.classes == 2 else _surprise(1 - chance)
+                other = loss if report.classes == 2 else _surprisal(1 - chance)
                 classes[number].own_log_loss += other
                 classes[number].own_brier += chance * chance
             if not report.binary or code == positive:
@@ -99,7 +99,7 @@ def _add_label(totals: Record, report: Record, loss: float, band: Record) -> Non
 
 
 @kernel
-def _surprise(chance: float) -> float:
+def _surprisal(chance: float) -> float:
     return -math.log(max(chance, _LEAST_CHANCE))
 
 

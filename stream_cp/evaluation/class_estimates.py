@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from stream_cp.config import Config
 from stream_cp.engine import Results
 from stream_cp.evaluation.checks import Checks, Estimate
-from stream_cp.evaluation.probabilities import surprise
+from stream_cp.evaluation.probabilities import surprisal
 from stream_cp.evaluation.ranking import Ranking, divide
 from stream_cp.native.entries import run_compiled
 from stream_cp.native.jit import kernel
@@ -121,7 +121,7 @@ class ClassEstimates:
             ),
             "precision": mean(1.0, 0.0, among=flagged),
             "recall": estimate(recall, divide(flagged - recall[chunk], total(happened)[chunk])),
-            "log_loss": mean(surprise(stated), surprise(1 - stated)),
+            "log_loss": mean(surprisal(stated), surprisal(1 - stated)),
             "brier": mean((1 - stated) ** 2, stated**2),
         }
 

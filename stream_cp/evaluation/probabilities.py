@@ -35,10 +35,10 @@ def log_loss(probabilities: ArrayLike, labels: ArrayLike) -> float:
     0.693
     """
     table, labels = _as_table(probabilities, labels)
-    return float(surprise(table[np.arange(len(table)), labels]).mean())
+    return float(surprisal(table[np.arange(len(table)), labels]).mean())
 
 
-def surprise(probabilities: Floats) -> Floats:
+def surprisal(probabilities: Floats) -> Floats:
     """-log p. A class that was given no chance costs 36, not infinity."""
     return -np.log(np.maximum(probabilities, np.finfo(float).eps))
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stream_cp.config import Config
 from stream_cp.config.distribution import WIDTH_CONFIDENCES
 from stream_cp.evaluation.pit import PitCounts
-from stream_cp.evaluation.probabilities import RARE_EVENT_EDGES, ReliabilityCounts, surprise
+from stream_cp.evaluation.probabilities import RARE_EVENT_EDGES, ReliabilityCounts, surprisal
 from stream_cp.evaluation.sharpness import WidthCounts
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Evaluation:
             for binary, table in self._reliability.items():
                 if len(own := _where(classes["binary"] == binary, classes)):
                     table.add(own["chance"], own["happened"])
-            log_loss = surprise(classes["label_chance"]).sum()
+            log_loss = surprisal(classes["label_chance"]).sum()
             self._classes += len(classes), classes["brier"].sum(), log_loss
 
     def merge(self, other: "Evaluation") -> None:

@@ -179,9 +179,9 @@ def _radius(pair: np.void) -> float:
     ]
     if len(variances) < 2:  # too few to show any dependence
         return math.inf
-    surprise = math.log((1 + count / TIGHTEST_NEAR) / RISK**2)
-    spread = math.sqrt(max(*variances, 0.0) * (count + TIGHTEST_NEAR) * surprise)
-    return (spread + float(pair["largest"]) * surprise / 3) / count
+    surprisal = math.log((1 + count / TIGHTEST_NEAR) / RISK**2)
+    spread = math.sqrt(max(*variances, 0.0) * (count + TIGHTEST_NEAR) * surprisal)
+    return (spread + float(pair["largest"]) * surprisal / 3) / count
 
 
 def _add(

@@ -7,5 +7,5 @@
 3. `timing` works out when each label became known, and stops if the table shows that it cannot.
 4. `schedule` plays the events as written if that is in time order, and else sorts them.
 
-`beside` then puts the intervals next to the rows that they came from.
+`result_columns` then puts the intervals next to the rows that they came from.
 """

@@ -16,8 +16,8 @@ from stream_cp.errors import InputError
 from stream_cp.fields import NAME_FIELDS
 from stream_cp.tables.batch import TIME
 from stream_cp.tables.header import plain_name
-from stream_cp.tables.layouts.clocks import longest_step
 from stream_cp.tables.layouts.layout import OTHER_TIME, Layout
+from stream_cp.tables.layouts.time_columns import longest_step
 from stream_cp.tables.reader import Columns, forecast_rows, numbers_of
 from stream_cp.tables.settings import MONTHS, TableSettings
 from stream_cp.values.arrays import valid_rows

@@ -10,9 +10,9 @@ from stream_cp.evaluation.slot_map import SlotMap
 from stream_cp_connectors.web import history as history_module
 from stream_cp_connectors.web import report as report_module
 from stream_cp_connectors.web.history import History
+from stream_cp_connectors.web.incident_views import incident_view
 from stream_cp_connectors.web.pictures import stream_picture
 from stream_cp_connectors.web.report import Report
-from stream_cp_connectors.web.stories import incident_view
 from stream_cp_connectors.web.survey import Survey
 from stream_cp_connectors.web.verdict import verdict
 

@@ -19,8 +19,8 @@ from stream_cp.engine import Engine
 from stream_cp.errors import ConfigError
 from stream_cp.evaluation import comparison
 from stream_cp.evaluation.comparison import Columns, Scorecard
-from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import Batch
+from stream_cp.tables.delay_check import DelayCheck
 from stream_cp.tables.joining import column, combine
 from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp_connectors.errors import InputError

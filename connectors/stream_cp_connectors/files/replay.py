@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from stream_cp.engine import Engine, Results
 from stream_cp.evaluation import Evaluation, evaluated
-from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import Batch
+from stream_cp.tables.delay_check import DelayCheck
 from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp.tables.schedule import OutOfOrder, Schedule
 from stream_cp_connectors.errors import Failure, InputError

@@ -11,8 +11,8 @@ from stream_cp.engine import Engine, Name, Results
 from stream_cp.engine.open_incidents import open_incidents
 from stream_cp.evaluation import Evaluation, Figures
 from stream_cp.evaluation.totals import ratio
-from stream_cp.tables.assumption import Assumption
 from stream_cp.tables.batch import Batch
+from stream_cp.tables.delay_check import Assumption
 from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp_connectors.files.remarks import BinaryLookalike, Rejections, advice_on
 from stream_cp_connectors.triage.incidents import Incidents, scope_of, subject_of

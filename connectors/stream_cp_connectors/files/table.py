@@ -13,9 +13,9 @@ import pyarrow.parquet
 
 from stream_cp.engine import Results
 from stream_cp.tables.batch import ROW, Batch
-from stream_cp.tables.beside import answers, by_row, free_name
 from stream_cp.tables.joining import column, combine
 from stream_cp.tables.layouts import Layout
+from stream_cp.tables.result_columns import by_row, free_name, result_columns
 from stream_cp.values.arrays import first_bytes
 from stream_cp.values.columns import is_text
 from stream_cp_connectors.errors import InputError
@@ -42,7 +42,7 @@ class TableWriter(Draft):
 
     def record(self, batch: Batch, results: Results, layout: Layout) -> None:
         """Add the intervals of one batch."""
-        for table in answers(batch, results, layout):
+        for table in result_columns(batch, results, layout):
             self._schema = pa.unify_schemas([self._schema, table.schema])
             self._answers.add(table)
 

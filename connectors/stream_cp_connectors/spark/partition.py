@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from stream_cp.config import Config
 from stream_cp.engine import Engine, Results
 from stream_cp.errors import InputError
-from stream_cp.tables.assumption import DelayCheck
 from stream_cp.tables.batch import PLACE, ROW, TIME, Batch, as_batch
+from stream_cp.tables.delay_check import DelayCheck
 from stream_cp.tables.joining import column, with_columns
 from stream_cp.tables.labels_check import LabelsCheck
 from stream_cp.tables.reader import Columns, forecast_rows

@@ -81,8 +81,8 @@ def judge(counts: Counts, target: float, tests: int = 1, streams: Any = 1) -> ND
 
     def is_short(risk: float, cluster: Any = 1) -> Any:
         """By Bernstein's inequality, as in the alert rules."""
-        surprise = -math.log(risk) * cluster
-        chance = np.sqrt(2 * surprise * allowed) + 2 * surprise / 3
+        surprisal = -math.log(risk) * cluster
+        chance = np.sqrt(2 * surprisal * allowed) + 2 * surprisal / 3
         return excess > np.maximum((MATERIAL - 1) * allowed, chance)
 
     conditions = {

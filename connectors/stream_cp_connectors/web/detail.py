@@ -8,9 +8,9 @@ import numpy as np
 from stream_cp.engine import Name
 from stream_cp_connectors.triage.incidents import Incident, stream_of
 from stream_cp_connectors.triage.series import Status
+from stream_cp_connectors.web.incident_views import mark_view
 from stream_cp_connectors.web.models import ModelFigures
 from stream_cp_connectors.web.pictures import View, fan, stream_picture
-from stream_cp_connectors.web.stories import mark_view
 from stream_cp_connectors.web.survey import Survey, figures_of
 from stream_cp_connectors.web.traces import MOST_CELLS
 
@@ -34,7 +34,7 @@ class Detail:
         self._statuses = ranking.stream_status[streams]
         self.names = [survey.names[at] for at in streams]
         named = survey.incidents_naming.get(key, [])
-        shared = filter(self._is_taken_in, survey.shared_incidents[:MOST_INCIDENTS])
+        shared = filter(self._is_part_of, survey.shared_incidents[:MOST_INCIDENTS])
         self.incidents = sorted({*named, *shared}, key=survey.urgency.__getitem__)[:MOST_INCIDENTS]
         self.first = self._worst([each for each in named if each.severity])
         parts = zip(self.names, self._statuses.tolist(), self._sums, strict=True)
@@ -78,7 +78,7 @@ class Detail:
         # On the live page, the choice must not change with each label.
         return int(np.argmax(short > 0 if self._survey.history.live else short))
 
-    def _is_taken_in(self, incident: Incident) -> bool:
+    def _is_part_of(self, incident: Incident) -> bool:
         """Streams do not say which named pool they are in, nor their values of `drift.segments`."""
         alarm = incident.first
         parts = {"model_version": alarm.model_version, **(alarm.segment or {})}

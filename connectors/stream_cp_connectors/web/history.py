@@ -24,7 +24,7 @@ from stream_cp_connectors.triage.incidents import (
     severity_of,
 )
 from stream_cp_connectors.web.forecasts import LatestForecasts
-from stream_cp_connectors.web.places import Place, Places
+from stream_cp_connectors.web.locations import Location, Locator
 from stream_cp_connectors.web.traces import MOST_CELLS, Traces
 
 LIVE_CELLS, REPORT_CELLS, FAVOURITES = 1 << 19, 1 << 20, 128  # a cell takes 88 bytes
@@ -39,16 +39,16 @@ class Mark(NamedTuple):
     """An alarm, and the event that raised it."""
 
     alarm: Alarm
-    raised: Place
+    raised: Location
 
 
 @dataclass
 class Span:
     """Where an incident began, was first told of, and ended."""
 
-    onset: Place
-    raised: Place
-    end: Place | None = None
+    onset: Location
+    raised: Location
+    end: Location | None = None
 
 
 class History:
@@ -85,7 +85,7 @@ class History:
         self.inherited_keys: list[str] = []
         self.inherited_scopes: list[Scope] = []
         self.rejected, self.latest_time, self.has_classes = 0, -np.inf, False
-        self._rows, self._places, self._has_horizons = rows, Places(), False
+        self._rows, self._locator, self._has_horizons = rows, Locator(), False
         self._in_incidents: set[str] = set()  # keys, by the last `align` and the alarms since
         self._first_rows: dict[str, int] = {}
         self._troubles: dict[int, tuple[Incident, float]] = {}
@@ -95,13 +95,13 @@ class History:
         self.adopt_new_streams()
         self.rejected += results.counts["rejected"]
         self.has_classes |= bool(len(results.class_reports))
-        self._places.record(results)
+        self._locator.record(results)
         for incident, record, slot, position in self.incidents.record(results, engine):
-            place = self._places.of(record, position)
+            location = self._locator.of(record, position)
             if isinstance(record, Alarm):
-                self._note(incident, Mark(record, place), int(rows[slot]))
+                self._note(incident, Mark(record, location), int(rows[slot]))
             else:
-                self.spans[incident].end = place
+                self.spans[incident].end = location
         if self._has_horizons:
             self.forecasts.record(results, rows, len(self.names))
         if len(results.settled):
@@ -156,7 +156,7 @@ class History:
     def _note(self, incident: Incident, mark: Mark, row: int) -> None:
         alarm, raised = mark
         if alarm is incident.first or incident not in self.spans:
-            self.spans[incident] = Span(self._places.onset(alarm, raised.position or 0), raised)
+            self.spans[incident] = Span(self._locator.onset(alarm, raised.position or 0), raised)
         troubled: Sequence[int] = [row]
         if is_of_many(alarm):
             heaviest = (self._first_rows.get(key) for key in alarm.heaviest_keys or ())

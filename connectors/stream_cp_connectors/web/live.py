@@ -16,12 +16,12 @@ from stream_cp.evaluation.slot_map import SlotMap
 from stream_cp.evaluation.totals import Totals
 from stream_cp_connectors.web.detail import Detail
 from stream_cp_connectors.web.history import History, KeyTable
+from stream_cp_connectors.web.incident_views import incident_view
 from stream_cp_connectors.web.models import ModelFigures
 from stream_cp_connectors.web.page import page
 from stream_cp_connectors.web.pictures import View
 from stream_cp_connectors.web.pulse import Pulse
 from stream_cp_connectors.web.server import Request, Response, is_loopback, plain
-from stream_cp_connectors.web.stories import incident_view
 from stream_cp_connectors.web.survey import Survey
 from stream_cp_connectors.web.verdict import verdict
 

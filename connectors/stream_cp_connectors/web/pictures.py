@@ -50,7 +50,7 @@ def fan(history: History, rows: Sequence[int]) -> View | None:
     latest = history.forecasts.table[rows]
     issued = np.fmax.reduce(latest["timestamp"][latest["known"]], initial=np.nan)
     # A horizon that the latest forecast left out must not show an older one's interval.
-    part = latest["known"] & ~(latest["timestamp"] < issued - _patience(latest))
+    part = latest["known"] & ~(latest["timestamp"] < issued - _issue_time_slack(latest))
     if part.sum() < 2 or np.isnan(latest["lower"][part]).all():
         return None
     rows, latest = np.array(rows)[part].tolist(), latest[part]
@@ -71,7 +71,7 @@ def fan(history: History, rows: Sequence[int]) -> View | None:
     return _listed(names | values | {"time": targets, "past_time": past["target_time"]})
 
 
-def _patience(latest: NDArray[Any]) -> float:
+def _issue_time_slack(latest: NDArray[Any]) -> float:
     """The horizons of one forecast may be stamped a little apart."""
     steps = np.diff(np.unique(latest["target_time"]))
     return float(steps[steps > 0].min()) / 2 if (steps > 0).any() else 60.0

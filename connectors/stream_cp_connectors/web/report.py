@@ -10,10 +10,10 @@ from stream_cp.evaluation import Figures
 from stream_cp.evaluation.slot_map import SlotMap
 from stream_cp_connectors.web.detail import Detail
 from stream_cp_connectors.web.history import History
+from stream_cp_connectors.web.incident_views import KEYS_NAMED, incident_view
 from stream_cp_connectors.web.models import ModelFigures
 from stream_cp_connectors.web.page import page
 from stream_cp_connectors.web.pictures import View
-from stream_cp_connectors.web.stories import KEYS_NAMED, incident_view
 from stream_cp_connectors.web.survey import Survey
 from stream_cp_connectors.web.verdict import verdict
 
@@ -45,7 +45,7 @@ class Report:
         drawn: Collection[str] = (),
     ) -> None:
         self._engine, self._figures = engine, figures
-        self._names: View = {"source": source, "command": command}
+        self._about: View = {"source": source, "command": command}
         self._slots = SlotMap(figures.rows.__getitem__)
         self._history = History(
             engine.config, figures.totals, figures.rows, live=False, pinned=drawn
@@ -72,7 +72,7 @@ class Report:
         survey, comparisons = Survey(history), figures.comparisons()
         models = ModelFigures(figures.performance, len(figures.rows), figures.rows.get, comparisons)
         asked = [key for key in history.pinned if key in survey.ranking.place]
-        view = survey.overview(models) | self._names
+        view = survey.overview(models) | self._about
         view["totals"]["pending"] = engine.counters()["pending"]
         view |= {
             "verdict": verdict(survey, view["classifier"]),

@@ -24,12 +24,12 @@ def verdict(survey: Survey, classifier: View | None) -> list[View]:
     if not survey.ranking.keys:
         headline = "Waiting for events" if survey.history.live else "No event was accepted"
         return [_finding("none", headline)]
-    words = _Words(survey)
-    found = [*words.harm(), *words.doubts(classifier["classes"] if classifier else ())]
-    return found + words.all_together(is_alone=not found)
+    findings = _Findings(survey)
+    found = [*findings.harm(), *findings.doubts(classifier["classes"] if classifier else ())]
+    return found + findings.all_together(is_alone=not found)
 
 
-class _Words:
+class _Findings:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._ranking, self._live = survey, survey.ranking, survey.history.live
         streams = len(survey.names) / len(self._ranking.keys)

@@ -10,6 +10,7 @@ from stream_cp.drift.alarm import ALL_KEYS, Alarm, IncidentEnd
 from stream_cp.drift.raised import END, GROUP, KEY, OWN_FIELDS, SEGMENT
 from stream_cp.drift.texts import text_of
 from stream_cp.engine.inputs.names import NameList
+from stream_cp.engine.outputs.records import id_column
 
 if TYPE_CHECKING:
     from stream_cp.engine.outputs.results import Results
@@ -88,7 +89,7 @@ def _time(seconds: float) -> float | None:
 
 def _common_fields(results: "Results", raised: np.void) -> dict[str, Any]:
     row, slot, outcome = raised["engine"][["row", "slot", "outcome"]].item()
-    ids, timestamp = results.id_column(np.array([row])), results.inputs["timestamps"][row]
+    ids, timestamp = id_column(results, np.array([row])), results.inputs["timestamps"][row]
     if outcome >= 0 and len(results.outcome_origins.rows):
         origin = results.outcome_origins.where(np.array([outcome]))
         ids, timestamp = origin.ids(), origin.rows["timestamp"][0]

@@ -12,19 +12,17 @@ from numpy.typing import NDArray
 from stream_cp.config.score import CLASSES, UNION
 from stream_cp.drift.alarm import Alarm, IncidentEnd
 from stream_cp.engine.assembly import Assembly
-from stream_cp.engine.assembly.join_rules import default_class
 from stream_cp.engine.assembly.wiring import SWITCHES
 from stream_cp.engine.core import rejections
 from stream_cp.engine.core.rejections import REJECTIONS, Rejection
 from stream_cp.engine.inputs.lists import Classes, Labels
 from stream_cp.engine.inputs.names import NameList
+from stream_cp.engine.outputs import records
 from stream_cp.engine.outputs.alarms import alarm_of, end_of, in_order
 from stream_cp.engine.outputs.origins import Origins
-from stream_cp.engine.outputs.set_tables import IssuedSets, class_column
-from stream_cp.engine.outputs.tables import GIVES, HAS_POINT, band_columns, masked, name_columns
+from stream_cp.engine.outputs.set_tables import IssuedSets
+from stream_cp.engine.outputs.tables import GIVES
 from stream_cp.errors import ConfigError
-
-_TIMES = ("timestamp", "target_time")
 
 
 def _sizes(bands: NDArray[Any]) -> NDArray[np.float64]:
@@ -192,7 +190,7 @@ class Results:
         """A record for each interval: row, slot, prediction, lower, upper, empty, size."""
         rows = np.flatnonzero(self.predicted)
         slots, predictions = self.inputs["slots"][rows], self.inputs["predictions"][rows]
-        bands = self._of_predicted(self.bands)[:, 0]
+        bands = records.of_predicted(self, self.bands)[:, 0]
         return _gather({"row": rows, "slot": slots, "prediction": predictions}, bands)
 
     @cached_property
@@ -231,9 +229,9 @@ class Results:
     def alarms_and_ends(self) -> list[tuple[int, int, Alarm | IncidentEnd]]:
         """`alarms` and `ended` in the order of their events, each after its row and its slot."""
         raised = np.concatenate([self.raised, self._raised_ends])["engine"]
-        records: list[Alarm | IncidentEnd] = [*self.alarms, *self.ended]
+        both: list[Alarm | IncidentEnd] = [*self.alarms, *self.ended]
         order = np.lexsort((raised["outcome"], raised["row"])).tolist()
-        return [(int(raised["row"][at]), int(raised["slot"][at]), records[at]) for at in order]
+        return [(int(raised["row"][at]), int(raised["slot"][at]), both[at]) for at in order]
 
     @cached_property
     def _raised_ends(self) -> NDArray[np.void]:
@@ -254,39 +252,16 @@ class Results:
 
     def predictions_table(self) -> pa.Table:
         """The prediction records, after a column `row`. A null is a field to leave out."""
-        rows = np.flatnonzero(self.predicted)
-        return self._table(rows, self.inputs["slots"][rows], self.issued_columns())
-
-    def issued_columns(self) -> dict[str, Any]:
-        """The same without the events' rows, ids, names and times, as numpy or Arrow arrays."""
-        rows = np.flatnonzero(self.predicted)
-        bands = self._of_predicted(self.bands)
-        columns = self._shown_columns(self.inputs["predictions"][rows], bands, judged=False)
-        columns |= self.issued_sets.columns(rows, self.assembly.config.coverages[1:])
-        for name, addon in self.assembly.optional_parts.items():
-            columns |= addon.announced_columns(self._of_predicted(self.announced(name)))
-        if "calibrated" in self.assembly.addons:
-            columns |= self.issued_sets.calibrated_columns(rows, self.announced("calibrated")[rows])
-        return columns
+        return records.predictions_table(self)
 
     def outcomes_table(self) -> pa.Table:
         """The outcome records, in the same form, with the revisions among them."""
-        columns = {"p_value": self.settled["p_value"]}
-        for name, addon in self.assembly.addons.items():
-            columns |= addon.judged_columns(self.judged(name))
-        table = self._judged_table(self.outputs["outcomes"], self.outcome_origins, columns)
-        if not len(revisions := self.outputs["revisions"]):
-            return table
-        revised = self.outputs["origins"]["revised"]
-        flags = {"revision": np.ones(len(revisions), bool)}
-        tables = [table, self._judged_table(revisions, self.revision_origins, flags)]
-        order = np.where(revised, len(table) + revised.cumsum(), (~revised).cumsum()) - 1
-        return pa.concat_tables(tables, promote_options="permissive").take(order)
+        return records.outcomes_table(self)
 
     @cached_property
     def label_classes(self) -> Any:
         """Each outcome's class, as an Arrow array."""
-        return self._judged_table(self.outputs["outcomes"], self.outcome_origins, {})["class"]
+        return records.label_classes(self)
 
     @cached_property
     def outcome_origins(self) -> Origins:
@@ -298,43 +273,13 @@ class Results:
 
     @cached_property
     def revision_origins(self) -> Origins:
+        """The same for each revision."""
         origins = Origins(self.outputs["origins"], self.outputs["texts"])
         return origins.where(origins.rows["revised"])
 
-    def _judged_table(
-        self, judged: NDArray[np.void], origins: Origins, further: dict[str, Any]
-    ) -> pa.Table:
-        settled, bands = judged["engine"], judged["bands"]
-        of_classes = GIVES[bands["form"][:, 0]] == CLASSES
-        columns = self._shown_columns(settled["prediction"], bands, judged=True)
-        if (unjudged := origins.rows["unjudged"]).any():
-            kept = pa.array(np.arange(len(judged)), mask=unjudged)
-            columns = {name: pa.array(each).take(kept) for name, each in columns.items()}
-            of_classes |= unjudged & np.isnan(settled["label"])
-        columns["label"] = masked(settled["label"], of_classes)
-        if "p_value" in further:
-            columns["p_value"] = further["p_value"]
-        if self.labels and of_classes.any():
-            columns["class"] = self._class_column(self.labels, settled, origins, of_classes)
-        return self._table(settled["row"], settled["slot"], columns | further, origins)
-
-    def _class_column(
-        self, labels: Labels, settled: NDArray[np.void], origins: Origins, wanted: NDArray[np.bool_]
-    ) -> Any:
-        if not len(origins.rows):
-            return class_column(labels, settled["row"], wanted)
-        in_row = class_column(labels, settled["row"], wanted & origins.rows["label_in_row"])
-        codes = np.where(wanted, settled["label"], np.nan)
-        return origins.classes(codes, in_row, default_class(self.assembly.config))
-
-    def _shown_columns(
-        self, centres: NDArray[Any], bands: NDArray[np.void], *, judged: bool
-    ) -> dict[str, Any]:
-        columns = {"prediction": masked(centres, ~HAS_POINT[bands["form"][:, 0]])}
-        return columns | band_columns(bands, self.assembly.config.coverages, judged=judged)
-
     @cached_property
     def issued_sets(self) -> IssuedSets:
+        """The sets of classes and the unions of intervals, for building columns."""
         return IssuedSets(self.outputs["pieces"], GIVES[self.bands["form"][:, 0]], self.classes)
 
     def _switched_on(self, addon: str) -> str:
@@ -349,9 +294,6 @@ class Results:
     def _from_judged_distribution(self, field: str) -> NDArray[np.float64]:
         judged = self.judged("distribution")
         return self._by_event(np.where(judged["known"], judged[field], np.nan), np.nan)
-
-    def _of_predicted(self, records: NDArray[np.void]) -> NDArray[np.void]:
-        return records if self.predicted.all() else records.compress(self.predicted, axis=0)
 
     @cached_property
     def _one_outcome_each(self) -> bool:
@@ -370,29 +312,3 @@ class Results:
             rows, values = rows[rows >= 0], values[rows >= 0]
         column[rows[::-1]] = values[::-1]
         return column
-
-    def id_column(self, rows: NDArray[Any]) -> Any:
-        ids = None if self.ids is None else self.ids.take(rows).cast(pa.large_string())
-        if ids is not None and not ids.null_count:
-            return ids
-        positions = pa.array(rows + np.int64(self.first_position)).cast(pa.large_string())
-        return positions if ids is None else ids.fill_null(positions)
-
-    def _table(
-        self,
-        rows: NDArray[Any],
-        slots: NDArray[Any],
-        columns: dict[str, Any],
-        origins: Origins | None = None,
-    ) -> pa.Table:
-        if origins and len(origins.rows):
-            ids, times = origins.ids(), {name: origins.rows[name] for name in _TIMES}
-        else:
-            given = {name: self.inputs.get(f"{name}s", ()) for name in _TIMES}
-            ids = self.id_column(rows)
-            times = {name: column[rows] for name, column in given.items() if len(column)}
-        head = {"row": rows, "id": ids, **name_columns(self.names, slots)}
-        for name, column in times.items():
-            if not (absent := np.isnan(column)).all():
-                head[name] = pa.array(column, mask=absent)
-        return pa.table(head | columns)

@@ -1,4 +1,4 @@
-"""The columns of the output records."""
+"""The columns of names and intervals, from which `records` builds its tables."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -14,8 +14,8 @@ from stream_cp.fields import FieldType
 from stream_cp.tables.batch import CODE, REASON, ROW, TIME
 from stream_cp.tables.header import Header, missing_column, plain_name
 from stream_cp.tables.joining import column, combine, with_columns
-from stream_cp.tables.layouts.clocks import ISSUE_NAMES, TARGET_NAMES
 from stream_cp.tables.layouts.layout import Layout
+from stream_cp.tables.layouts.time_columns import ISSUE_NAMES, TARGET_NAMES
 from stream_cp.tables.settings import Field
 from stream_cp.values.arrays import valid_rows
 from stream_cp.values.columns import read_column
@@ -53,7 +53,7 @@ class HubForecasts(_HubTable):
         self.adopt("model_version", self.find_unused("model_id", "model"))
         self.adopt("label", self.find_unused("observation", "oracle_value"))
         tasks = [name for name in self.unused() if plain_name(name) not in _NOT_A_TASK]
-        tasks = sorted(tasks, key=plain_name) if self.is_open("key") else []
+        tasks = sorted(tasks, key=plain_name) if self.is_unassigned("key") else []
         self.tasks: dict[str, set[str]] = {name: set() for name in tasks}  # and their values
         for name in tasks:
             self.assign(f" task {name}", FieldType.TEXT, name)
@@ -146,7 +146,7 @@ class _HubTruth(_HubTable):
         self, header: Header, fields: Mapping[str, Field], forecasts: HubForecasts
     ) -> None:
         super().__init__(header, fields)
-        self._tasks = forecasts.tasks if self.is_open("key") else {}
+        self._tasks = forecasts.tasks if self.is_unassigned("key") else {}
         for name in self._tasks:
             if source := self.find_unused(name):
                 self.assign(f" task {name}", FieldType.TEXT, source)

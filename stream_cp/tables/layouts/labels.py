@@ -11,8 +11,8 @@ from stream_cp.errors import InputError
 from stream_cp.fields import FieldType
 from stream_cp.tables.header import Header, missing_column
 from stream_cp.tables.joining import column, with_columns
-from stream_cp.tables.layouts.clocks import TARGET_NAMES
 from stream_cp.tables.layouts.layout import OTHER_TIME, Layout
+from stream_cp.tables.layouts.time_columns import TARGET_NAMES
 from stream_cp.tables.settings import Field
 
 _LABEL_NAMES = ("label", "y", "actual", "actuals", "observation", "observed", "oracle_value")
@@ -112,13 +112,13 @@ def _adopt_target(layout: Layout, name_in_forecasts: str) -> None:
         layout.adopt("target_time", layout.find_unused(*names))
         dates = [name for name in layout.unused() if name in layout.header.dates]
         layout.adopt("target_time", dates[0] if len(dates) == 1 else None)
-    if layout.is_open("target_time") and "timestamp" in layout.found:
+    if layout.is_unassigned("target_time") and "timestamp" in layout.found:
         layout.adopt("target_time", layout.found["timestamp"])
         layout.drop("timestamp")
 
 
 def _adopt_only(layout: Layout, field: str, candidates: list[str]) -> list[str]:
-    if len(candidates) != 1 or not layout.is_open(field):
+    if len(candidates) != 1 or not layout.is_unassigned(field):
         return []
     layout.adopt(field, candidates[0])
     return [f"{candidates[0]!r} is read as the {field}"]

@@ -36,14 +36,14 @@ class Layout:
         self.notes: list[str] = []
         self.other_time: str | None = None
 
-    def is_open(self, field: str) -> bool:
+    def is_unassigned(self, field: str) -> bool:
         """Whether the user has neither mapped a field nor left it out, and the table lacks it."""
         unmapped = field in self.fields and self.fields[field].source == field
         return unmapped and field not in self.found and field not in self.spread_fields
 
     def lacks_output(self) -> bool:
-        """Whether every field of a model's output is open."""
-        return all(self.is_open(name) for name in PREDICTION_FIELDS if name in self.fields)
+        """Whether every field of a model's output is unassigned."""
+        return all(self.is_unassigned(name) for name in PREDICTION_FIELDS if name in self.fields)
 
     def unused(self) -> list[str]:
         """The columns that hold no field."""
@@ -60,8 +60,8 @@ class Layout:
         self.found[field] = column
 
     def adopt(self, field: str, column: str | None) -> None:
-        """Read a field from this column, if there is one and the field is open."""
-        if column is not None and self.is_open(field):
+        """Read a field from this column, if there is one and the field is unassigned."""
+        if column is not None and self.is_unassigned(field):
             self.assign(field, self.fields[field].type, column)
 
     def drop(self, field: str) -> None:

@@ -14,8 +14,8 @@ from stream_cp.errors import InputError
 from stream_cp.fields import FieldType
 from stream_cp.tables.header import Header, plain_name
 from stream_cp.tables.joining import column, with_columns
-from stream_cp.tables.layouts.clocks import assign_pair
 from stream_cp.tables.layouts.layout import Layout
+from stream_cp.tables.layouts.time_columns import assign_pair
 from stream_cp.tables.settings import Field
 from stream_cp.values.arrays import valid_rows
 from stream_cp.values.scalars import read_name

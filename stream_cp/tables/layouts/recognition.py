@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stream_cp.config import Config
 from stream_cp.tables.header import Header, find_spread
-from stream_cp.tables.layouts import clocks
+from stream_cp.tables.layouts import time_columns
 from stream_cp.tables.layouts.hubverse import HUB_COLUMNS, HubForecasts
 from stream_cp.tables.layouts.labels import recognise_labels
 from stream_cp.tables.layouts.layout import Layout
@@ -56,11 +56,11 @@ def recognise(header: Header, request: Request) -> Layout:
     elif unmapped:
         _adopt_outcome_columns(layout)
     _adopt_lone_probability(layout)
-    clocks.adopt_times(layout)
+    time_columns.adopt_times(layout)
     if request.config.join.matures or request.config.join.label_delay:
-        clocks.adopt_only_time(layout)
+        time_columns.adopt_only_time(layout)
     if request.labels_apart:
-        clocks.join_by_time_if_needed(layout)
+        time_columns.join_by_time_if_needed(layout)
     return layout
 
 
@@ -76,7 +76,7 @@ def _adopt_outcome_columns(layout: Layout) -> None:
     """Each class has a probability in `NAME`, and a 0 or 1 in `NAME_outcome`."""
     names = layout.header.names
     classes = [name for name in names if f"{name}_outcome" in names]
-    if len(classes) > 1 and layout.is_open("probabilities") and layout.is_open("label"):
+    if len(classes) > 1 and layout.is_unassigned("probabilities") and layout.is_unassigned("label"):
         prefix = os.path.commonprefix(classes)  # noqa: RUF071
         layout.adopt("probabilities", f"{prefix}*")
         layout.adopt("label", f"{prefix}*_outcome")

@@ -14,7 +14,7 @@ from stream_cp.engine import Results
 EVENTS_KEPT = 500_000
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """An event. Its time is its timestamp, or else its target time."""
 
     id: str
@@ -28,7 +28,7 @@ class _Batch(NamedTuple):
     target_times: NDArray[np.float64]
 
 
-class Places:
+class Locator:
     """An alarm gives only ids and timestamps, so this keeps the latest events that have no time."""
 
     def __init__(self) -> None:
@@ -43,22 +43,22 @@ class Places:
         while self._batches and self._batches[0].positions.stop < first - EVENTS_KEPT:
             self._batches.popleft()
 
-    def of(self, record: Alarm | IncidentEnd, position: int) -> Place:
+    def of(self, record: Alarm | IncidentEnd, position: int) -> Location:
         """That of a record which the latest batch raised at `position`."""
-        return self._place(record.id, record.timestamp, position)
+        return self._location(record.id, record.timestamp, position)
 
-    def onset(self, alarm: Alarm, position: int) -> Place:
+    def onset(self, alarm: Alarm, position: int) -> Location:
         """That of the event where the alarm's change began."""
         found = self._find(alarm.change_id, position) if alarm.change_time is None else None
-        return self._place(alarm.change_id, alarm.change_time, found)
+        return self._location(alarm.change_id, alarm.change_time, found)
 
-    def _place(self, id: str, time: float | None, position: int | None) -> Place:
+    def _location(self, id: str, time: float | None, position: int | None) -> Location:
         if time is None and position is not None:
             for positions, _, targets in reversed(self._batches):
                 if position in positions and len(targets):
                     target = float(targets[position - positions.start])
-                    return Place(id, None if np.isnan(target) else target, position)
-        return Place(id, time, position)
+                    return Location(id, None if np.isnan(target) else target, position)
+        return Location(id, time, position)
 
     def _find(self, id: str, last: int) -> int | None:
         """The position of the latest event with an id, up to `last`."""

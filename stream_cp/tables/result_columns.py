@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_cp.engine import Results
+from stream_cp.engine.outputs.records import issued_columns
 from stream_cp.tables.batch import ROW, Batch
 from stream_cp.tables.joining import column
 from stream_cp.tables.layouts import Layout
@@ -15,7 +16,7 @@ from stream_cp.values.arrays import valid_rows
 _ENDS = ("lower", "upper")
 
 
-def answers(batch: Batch, results: Results, layout: Layout) -> Iterator[pa.Table]:
+def result_columns(batch: Batch, results: Results, layout: Layout) -> Iterator[pa.Table]:
     """What the prediction records add to their events, and in `ROW` the table's row for each.
 
     Where a row has several models, each one's columns start with its name.
@@ -23,7 +24,7 @@ def answers(batch: Batch, results: Results, layout: Layout) -> Iterator[pa.Table
     events = np.flatnonzero(results.predicted)
     if not len(events) or batch.rows is None:
         return
-    records, rows = pa.table(results.issued_columns()), batch.rows.take(events)
+    records, rows = pa.table(issued_columns(results)), batch.rows.take(events)
     if pa.types.is_list(rows.type):
         parents = pc.list_parent_indices(rows).to_numpy()
         events, records, rows = events[parents], records.take(parents), rows.flatten()

@@ -18,7 +18,7 @@ _CALENDAR_NAMES = ("date", "day", "week", "month", "quarter", "year")  # the tim
 
 
 def adopt_times(layout: Layout) -> None:
-    """Give the open time fields their columns, and note a further time that bears on labels."""
+    """Give the time fields their columns, and note a further time that bears on labels."""
     if layout.found.keys() >= set(_PAIR):
         return
     issue, target = _dates_named(layout, *ISSUE_NAMES), _dates_named(layout, *TARGET_NAMES)
@@ -26,7 +26,7 @@ def adopt_times(layout: Layout) -> None:
     plain = layout.found.get("timestamp") or _dates_named(layout, *_PLAIN_NAMES, *first)
     target = layout.found.get("target_time", target)
     if not _adopt_pair(layout, issue or plain, target or plain):
-        if "target_time" not in layout.found and layout.is_open("timestamp"):
+        if "target_time" not in layout.found and layout.is_unassigned("timestamp"):
             _adopt_lone_time(layout, plain if plain is not None else issue or target)
         layout.other_time = _other_time(layout)
 
@@ -34,13 +34,17 @@ def adopt_times(layout: Layout) -> None:
 def adopt_only_time(layout: Layout) -> None:
     """Where the settings need a timestamp, the only column of dates is it, whatever its name."""
     dates = list(layout.header.dates)
-    if len(dates) == 1 and dates[0] in layout.unused() and layout.is_open("timestamp"):
+    if len(dates) == 1 and dates[0] in layout.unused() and layout.is_unassigned("timestamp"):
         _adopt_lone_time(layout, dates[0])
 
 
 def join_by_time_if_needed(layout: Layout) -> None:
     """Forecasts with no id and one time can only meet their labels if that is the target."""
-    if layout.is_open("id") and layout.is_open("target_time") and "timestamp" in layout.found:
+    if (
+        layout.is_unassigned("id")
+        and layout.is_unassigned("target_time")
+        and "timestamp" in layout.found
+    ):
         layout.adopt("target_time", time := layout.found["timestamp"])
         layout.drop("timestamp")
         layout.notes[:] = [f"With no id, labels are joined to forecasts by key and {time!r}."]
@@ -81,7 +85,7 @@ def _adopt_pair(layout: Layout, issue: str | None, target: str | None) -> bool:
         return False
     if layout.found.get("timestamp", issue) not in (issue, target):
         return False
-    if not all(field in layout.found or layout.is_open(field) for field in _PAIR):
+    if not all(field in layout.found or layout.is_unassigned(field) for field in _PAIR):
         return False
     gaps = _gaps(layout, issue, target)
     if adopted := bool(len(gaps) and np.median(gaps) >= 0 and gaps.any() and _recur(gaps)):

@@ -1,4 +1,4 @@
-"""Incidents and alarms, as the page tells them. It words the times and numbers itself."""
+"""Incidents and alarms, ready for JSON. The page formats their times and numbers."""
 
 from itertools import islice
 
