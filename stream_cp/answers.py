@@ -82,6 +82,9 @@ class Interval(msgspec.Struct, frozen=True, gc=False):
         set: The classes, named as in the prediction.
         distribution: With `distribution.enabled`, the label's predictive distribution.
         calibrated: With `distribution.probability_bins`, the likeliest class's real chance.
+        path_lower: With `interval.paths`, the lower end of a band for all horizons at once.
+        path_upper: Its upper end.
+        totals: The intervals for those sums of `interval.totals` that this horizon completes.
     """
 
     id: str | int
@@ -95,14 +98,14 @@ class Interval(msgspec.Struct, frozen=True, gc=False):
     set: list[Any] | None = None
     distribution: PredictiveDistribution | None = None
     calibrated: Calibrated | None = None
-    path_lower: float | None = None  # with `interval.paths`
+    path_lower: float | None = None
     path_upper: float | None = None
-    totals: dict[int, tuple[float, float]] | None = None  # those of `interval.totals` that it ends
+    totals: dict[int, tuple[float, float]] | None = None
 
     def __contains__(self, label: Any) -> bool:
         if self.set is not None:
             code = class_code(class_name(label))
-            return any(_holds(each, code) for each in self.set)
+            return any(_is_class(each, code) for each in self.set)
         if self.intervals is not None:
             return any(lower <= label <= upper for lower, upper in self.intervals)
         return not self.empty and self.lower <= label <= self.upper
@@ -145,20 +148,20 @@ class Interval(msgspec.Struct, frozen=True, gc=False):
             return {"served_set": [*map(class_name, self.set)]}
         if self.intervals is not None or self.empty:
             ends = chain.from_iterable(self.intervals or ())
-            return {"served_intervals": [*map(_spelled, ends)]}
-        return {"served_lower": _spelled(self.lower), "served_upper": _spelled(self.upper)}
+            return {"served_intervals": [*map(_served_end, ends)]}
+        return {"served_lower": _served_end(self.lower), "served_upper": _served_end(self.upper)}
 
 
 def _finite(end: float) -> float | None:
     return end if isfinite(end) else None
 
 
-def _spelled(end: float) -> float | str:
-    """A null would say that nothing was served."""
+def _served_end(end: float) -> float | str:
+    """An infinite end as text, since a null would say that nothing was served."""
     return end if isfinite(end) else str(end)
 
 
-def _holds(name: Any, code: float) -> bool:
+def _is_class(name: Any, code: float) -> bool:
     if isinstance(name, AllBut):
         return class_code(name.positive) != code
     return class_code(class_name(name)) == code
@@ -201,8 +204,11 @@ def _addon_fields(results: Results, index: int) -> dict[str, Any]:
     return fields
 
 
-def _from_origins(results: Results, outcomes: list[Outcome], id: Any) -> list[Outcome]:
-    """Add the revisions, and give each its own id and time. The event's own come first."""
+def _with_origins(results: Results, outcomes: list[Outcome], id: Any) -> list[Outcome]:
+    """Add revisions, and give each outcome its prediction's id and target time.
+
+    Those of held labels that the event released come last.
+    """
     for revision, origin in zip(
         results.outputs["revisions"], results.revision_origins.rows, strict=True
     ):
@@ -233,7 +239,7 @@ def outcome_of(results: Results, id: Any) -> Outcome | None:
             Outcome(id, key, *figures, alarms.get(index), **_addon_fields(results, index))
         )
     if len(results.outputs["origins"]):
-        outcomes = _from_origins(results, outcomes, id)
+        outcomes = _with_origins(results, outcomes, id)
     if not outcomes:
         return None
     alarm = outcomes[0].alarm or next(iter(alarms.values()), None)

@@ -33,7 +33,7 @@ OUTLINE = record(
     knots=(np.float32, KNOTS),
     whole=np.bool_,
 )
-"""A calibrator's forecast of the score: see `calibrators.outline`."""
+"""A calibrator's forecast of the score, as quantiles (`knots`): see `calibrators.outline`."""
 
 LEAST_TEXT_CODE = 2.0**278  # a feature this large is the code of a text
 TEXT = record(code=np.float64, text=(np.uint8, 56))
@@ -55,8 +55,8 @@ EVENT = record(
     number=np.int64,  # which of its key's predictions, or labels, this is, from 1
     recentred=np.bool_,  # whether thresholds are on the residual, and not on the window's score
     spread=np.float64,  # if so, the output's own sense of its error; else 0
-    pooled=np.bool_,  # whether others stand in for the key, so that it should keep little
-    lean=np.bool_,  # whether its series' shortest horizon does, so that it keeps no window either
+    pooled=np.bool_,  # whether its pool forecasts for the key, which then needs no model
+    lean=np.bool_,  # whether it also leaves its window and watches to its shortest horizon
     prior=PRIOR,
     tails=TABLE,  # of `TAIL`
     thresholds=np.int64,  # the address of the prediction's, one for each tail

@@ -29,6 +29,8 @@ from stream_cp.quantile import Floats, check_share, weighted_conformal_quantile
 
 
 class Arm(NamedTuple):
+    """The treated or the controls: their models, and their calibration rows."""
+
     models: list[Model]
     scores: Floats
     propensities: Floats

@@ -83,9 +83,8 @@ class EnbPI(ConformalEstimator):
         check_count("block_length", length)
         shape = (self.n_models, -(-count // length), 1)
         starts = np.random.default_rng(self.seed).integers(count, size=shape)
-        return (starts + np.arange(min(length, count))).reshape(self.n_models, -1)[
-            :, :count
-        ] % count
+        rows = (starts + np.arange(min(length, count))).reshape(self.n_models, -1)
+        return rows[:, :count] % count  # a block may wrap around the end
 
     def predict(self, X: Table) -> Floats:
         self._check_columns(X)

@@ -31,6 +31,8 @@ Folds: TypeAlias = int | ArrayLike | BaseCrossValidator | None
 
 
 class HeldOut(Protocol):
+    """The models that each left a fold out."""
+
     fold_of: Indices  # for each training row, the model that has not seen it
     residuals: Floats  # and its label less that model's prediction
 
@@ -63,9 +65,8 @@ def _split_by(splitter: Any, X: Table, y: ArrayLike | None, groups: ArrayLike | 
     fold_of = np.full(count_rows(X), -1)
     is_partition = True
     for fold, (training, held_out) in enumerate(splitter.split(X, y, groups)):
-        is_partition = (fold_of[held_out] < 0).all() and len(training) + len(held_out) == len(
-            fold_of
-        )
+        uses_all = len(training) + len(held_out) == len(fold_of)
+        is_partition = uses_all and (fold_of[held_out] < 0).all()
         if not is_partition:
             break
         fold_of[held_out] = fold
@@ -96,6 +97,8 @@ def hold_out(
 
 
 class Refitted:
+    """A `HeldOut` for any model: one fitted copy for each fold."""
+
     def __init__(
         self, models: list[Model], X: Table, y: Floats, fold_of: Indices, n_jobs: int | None
     ) -> None:

@@ -55,9 +55,8 @@ class KernelFit:
             if not (variances > 0).all():
                 raise ValueError(NOT_DEFINITE)
             for centre, variance, row in zip(similarity @ self.dual, variances, v, strict=True):
-                yield centre + variance * self.dual / (
-                    np.sqrt(variance * self.diagonal + row**2) + row
-                )
+                divisor = np.sqrt(variance * self.diagonal + row**2) + row
+                yield centre + variance * self.dual / divisor
 
     def _solve(self, similarity: Floats) -> Bounds:
         """R k and M k, for each row k."""

@@ -19,6 +19,8 @@ def is_plain_neighbours(model: Model) -> bool:
 
 
 class Neighbours:
+    """The training rows, each with the labels of its nearest others."""
+
     def __init__(self, X: Floats, y: Floats, k: int, metric: DistanceMetric) -> None:
         check_count("n_neighbors", k)
         if len(y) <= k:

@@ -32,6 +32,8 @@ from stream_cp.values.scalars import class_name
 
 
 class Split(ConformalEstimator, ABC):
+    """Fitting on one part of the rows, and keeping the model's outputs on the other."""
+
     model: Model
     calibration_share: float
     seed: int

@@ -62,10 +62,8 @@ class SurvivalBound(ConformalEstimator):
 
     def fit(self, X: Table, time: ArrayLike, censoring_time: ArrayLike, **fit_params: Any) -> Self:
         """`time` is the earlier of the event and `censoring_time`, which every row must have."""
-        time, censoring = (
-            as_numbers(time, X, "time"),
-            as_numbers(censoring_time, X, "censoring_time"),
-        )
+        time = as_numbers(time, X, "time")
+        censoring = as_numbers(censoring_time, X, "censoring_time")
         if not (sound := (time >= 0) & (time <= censoring)).all():
             raise ValueError(
                 f"time must be from 0 to censoring_time, but row {sound.argmin()} isn't"

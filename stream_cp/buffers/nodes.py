@@ -154,9 +154,8 @@ def mend(heap: Record, tree: Record, parent: Record, at: int, level: int) -> Non
     if not child.size:
         _drop_child(heap, parent, at)
         return
-    if (
-        parent.keys[at] != child.keys[child.size - 1]
-    ):  # a needless store would stall the next search
+    # A needless store would stall the next search.
+    if parent.keys[at] != child.keys[child.size - 1]:
         parent.keys[at] = child.keys[child.size - 1]
     if child.size >= SPARSE:
         return

@@ -84,7 +84,7 @@ class Config(Section, frozen=True, dict=True):
         """Whether each side of an interval has its own threshold."""
         if self.score.kind != "auto":
             return self.score.kind == "signed"
-        return self.calibrator.method == "auto" or self._lopsided
+        return self.calibrator.method == "auto" or self._is_asymmetric
 
     @property
     def recentred(self) -> tuple[int, ...]:
@@ -102,7 +102,7 @@ class Config(Section, frozen=True, dict=True):
         return asked.pool and asked.method == "auto" and self.signed and not self.guarantee.module
 
     @property
-    def _lopsided(self) -> bool:
+    def _is_asymmetric(self) -> bool:
         return bool({"sides", "below_share"} & self.interval.changed())
 
     @property
@@ -137,11 +137,9 @@ class Config(Section, frozen=True, dict=True):
         forms = [each for each in self.score.forms().items() if features.isdisjoint(each[1].lists)]
         if self.guarantee.per_class:
             return {number: form for number, form in forms if form.gives == CLASSES}
-        return (
-            {number: form for number, form in forms if number == POINT}
-            if self._lopsided
-            else dict(forms)
-        )
+        if self._is_asymmetric:
+            return {number: form for number, form in forms if number == POINT}
+        return dict(forms)
 
     @cached_property
     def output_fields(self) -> tuple[str, ...]:
@@ -165,7 +163,7 @@ class Config(Section, frozen=True, dict=True):
     def __post_init__(self) -> None:
         if self.guarantee.fixed_level:
             self._fix_level(f"guarantee.{self.guarantee.fixed_level[0]}")
-        if self._lopsided and not self.signed:
+        if self._is_asymmetric and not self.signed:
             raise ConfigError('interval.sides and interval.below_share need score.kind = "signed"')
         if not self.forms and self.guarantee.per_class:
             raise ConfigError("guarantee.by_class and .class_ratios need a score for classes")

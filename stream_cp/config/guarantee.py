@@ -32,7 +32,7 @@ class GuaranteeSettings(Section, frozen=True):
         default_factory=dict
     )  # field -> bandwidth
 
-    def __hash__(self) -> int:
+    def __hash__(self) -> int:  # the default would fail on the dicts
         return hash((self.delta, self.radius, len(self.bins), len(self.localize)))
 
     def __post_init__(self) -> None:
@@ -56,7 +56,7 @@ class GuaranteeSettings(Section, frozen=True):
 
     @property
     def fixed_level(self) -> list[str]:
-        """Those asked for that a controller would undo."""
+        """The guarantees asked for that need a fixed level, which a controller would move."""
         return self._asked("delta", "radius", "covariate_shift", "class_ratios", "localize")
 
     @property

@@ -152,15 +152,10 @@ class ScoreSettings(Section, frozen=True):
             if (form.module in _AUTOMATIC if self.kind == "auto" else self.kind in form.kinds)
         ]
         # Richer outputs beat a bare prediction, which beats columns that may be mere features.
-        last = [
-            "normalized",
-            "residual",
-            *["parametric"] * (self.distribution == "normal"),
-            "given",
-        ]
-        allowed.sort(
-            key=lambda at: last.index(FORMS[at].module) if FORMS[at].module in last else -1
-        )
+        places = {"normalized": 1, "residual": 2, "given": 4}
+        if self.distribution == "normal":
+            places["parametric"] = 3
+        allowed.sort(key=lambda at: places.get(FORMS[at].module, 0))
         return {at: self._adapt(FORMS[at]) for at in allowed}
 
     def _adapt(self, form: Form) -> Form:

@@ -35,18 +35,28 @@ from stream_cp.parts import DetectorCall
 
 MOST_CLASSES = 16  # an output with more is watched by its overall loss and its top probability
 _LEAST_CHANCE = 1e-6
-_ENOUGH, _LONGEST_TRIAL = 30, 50_000  # labels: of each class for a verdict; in all
+_ENOUGH, _LONGEST_TRIAL = 30, 50_000  # labels: of each class to end a trial; in all
 
 _LOSS = record(
     count=np.float64,  # before the trial, like `mean` and `variance`
     mean=np.float64,
     variance=np.float64,
-    tried=np.float64,
+    tried=np.float64,  # the trial's labels, and their summed loss
     total=np.float64,
 )
-CLASS_LOSS = record(loss=_LOSS, lag=np.float64, staked=np.float64, watch=WATCH)
+CLASS_LOSS = record(
+    loss=_LOSS,
+    lag=np.float64,  # the mean delay of its labels
+    staked=np.float64,  # the overall `staked` at its last label
+    watch=WATCH,
+)
 CLASS_CHANCE = record(count=np.int64, journal=JOURNAL, history=HISTORY, watch=WATCH)
-_OVERALL = record(loss=_LOSS, staked=np.float64, began=np.int64, evidence=np.float64)
+_OVERALL = record(
+    loss=_LOSS,
+    staked=np.float64,  # the false-alarm allowance set aside for the classes, so far
+    began=np.int64,  # the number of the label where the change on trial began; 0 with no trial
+    evidence=np.float64,
+)
 _FOUND = record(
     addresses=(np.int64, MOST_CLASSES),
     places=(np.int64, MOST_CLASSES),
@@ -156,9 +166,11 @@ def see_class(c: DetectorCall, reading: Record) -> bool:
     address = _entry(heap, classes.losses, event.label, 0, _LOSS_WORDS, most)
     if address:
         own = record_at(address, CLASS_LOSS)
-        if _see_own(c, overall, own, reading) or (overall.began > 0 and _convict(c, overall, own)):
+        if _see_own(c, overall, own, reading):
             return True
-    if is_due and _judge_at_once(c, overall, watch):
+        if overall.began > 0 and _judge_class_in_trial(c, overall, own):
+            return True
+    if is_due and _judge_change(c, overall, watch):
         return True
     return overall.began > 0 and event.number % 16 == 0 and _judge_trial(c, overall)
 
@@ -175,6 +187,7 @@ def _add(loss: Record, value: float, on_trial: bool, memory: int) -> None:
 
 @kernel
 def _see_own(c: DetectorCall, overall: Record, own: Record, reading: Record) -> bool:
+    """Watch the loss of the label's class. Returns whether it has risen materially."""
     event, alarm, watch = c.event, c.alarm, own.watch
     _add(own.loss, reading.value, overall.began > 0, 1024)
     own.lag += (event.lag - own.lag) / min(own.loss.count + own.loss.tried, 32)
@@ -192,7 +205,7 @@ def _see_own(c: DetectorCall, overall: Record, own: Record, reading: Record) -> 
         return False
     share = alarm.finding.change.after.events / (event.number - alarm.finding.began + 1)
     _report(alarm, before, after)
-    _blame(alarm, severity_of(share * (after - before) / overall.loss.mean))
+    _attribute_to_class(alarm, severity_of(share * (after - before) / overall.loss.mean))
     if alarm.severity == INFO:
         return False
     _end_trial(c, overall)
@@ -209,7 +222,7 @@ def _report(alarm: Record, before: float, after: float) -> None:
 
 
 @kernel
-def _blame(alarm: Record, least: int) -> None:
+def _attribute_to_class(alarm: Record, least: int) -> None:
     """Name the label's class. A loss that grows by 0.4 has taken a third of its probability."""
     grown = alarm.finding.change.after.size - alarm.finding.change.before.size
     alarm.severity = max(CRITICAL if grown >= 0.4 else WARNING if grown >= 0.1 else INFO, least)
@@ -218,6 +231,7 @@ def _blame(alarm: Record, least: int) -> None:
 
 @kernel
 def _arrive_evenly(c: DetectorCall) -> bool:
+    """Whether all classes' labels have about the same delay."""
     shortest, longest = math.inf, 0.0
     for at in range(c.state.classes.losses.entries.rows):
         shortest, longest = min(shortest, _class_at(c, at).lag), max(longest, _class_at(c, at).lag)
@@ -225,17 +239,16 @@ def _arrive_evenly(c: DetectorCall) -> bool:
 
 
 @kernel
-def _judge_at_once(c: DetectorCall, overall: Record, watch: Record) -> bool:
+def _judge_change(c: DetectorCall, overall: Record, watch: Record) -> bool:
+    """Report the change that `watch` has found if it is a clear rise, or else start a trial."""
     finding, before = c.alarm.finding, overall.loss.mean
     start_alarm(c.alarm, DRIFT)
     find(watch, c.event.number, finding)
     restart(watch)
     after = finding.change.after
     if overall.loss.count > 2 * after.events and not overall.began:  # take the change back out
-        before = max(
-            before + (before - after.value) * after.events / (overall.loss.count - after.events),
-            0.0,
-        )
+        before += (before - after.value) * after.events / (overall.loss.count - after.events)
+        before = max(before, 0.0)
     is_clear = after.value >= 1.5 * before and (after.value - before) * after.events >= 12
     if is_clear and _arrive_evenly(c):
         _report(c.alarm, before, after.value)
@@ -260,12 +273,12 @@ def _is_clear(loss: Record) -> bool:
 
 
 @kernel
-def _convict(c: DetectorCall, overall: Record, own: Record) -> bool:
+def _judge_class_in_trial(c: DetectorCall, overall: Record, own: Record) -> bool:
     """End the trial if the label's class is clearly worse."""
     if _growth(own.loss) < 0.1 or not _is_clear(own.loss):
         return False
-    _give_verdict(c, overall, own.loss)
-    _blame(c.alarm, INFO)
+    _report_trial(c, overall, own.loss)
+    _attribute_to_class(c.alarm, INFO)
     restart(own.watch)
     return True
 
@@ -273,12 +286,12 @@ def _convict(c: DetectorCall, overall: Record, own: Record) -> bool:
 @kernel
 def _judge_trial(c: DetectorCall, overall: Record) -> bool:
     """End the trial if the overall loss has clearly changed, or if it has gone on too long."""
-    loss, is_over, all_are_well = overall.loss, overall.loss.tried >= _LONGEST_TRIAL, True
+    loss, is_over, none_is_worse = overall.loss, overall.loss.tried >= _LONGEST_TRIAL, True
     for at in range(c.state.classes.losses.entries.rows):
         own = _class_at(c, at).loss
-        all_are_well &= _growth(own) < 0.1 and (own.tried >= _ENOUGH or is_over)
-    if _is_clear(loss) and (_growth(loss) > 0 or all_are_well) and _arrive_evenly(c):
-        _give_verdict(c, overall, loss)
+        none_is_worse &= _growth(own) < 0.1 and (own.tried >= _ENOUGH or is_over)
+    if _is_clear(loss) and (_growth(loss) > 0 or none_is_worse) and _arrive_evenly(c):
+        _report_trial(c, overall, loss)
         return True
     if is_over:
         _end_trial(c, overall)
@@ -286,7 +299,7 @@ def _judge_trial(c: DetectorCall, overall: Record) -> bool:
 
 
 @kernel
-def _give_verdict(c: DetectorCall, overall: Record, loss: Record) -> None:
+def _report_trial(c: DetectorCall, overall: Record, loss: Record) -> None:
     start_alarm(c.alarm, DRIFT)
     c.alarm.finding.began, c.alarm.finding.evidence = overall.began, overall.evidence
     _report(c.alarm, loss.mean, loss.mean + _growth(loss))
@@ -296,13 +309,13 @@ def _give_verdict(c: DetectorCall, overall: Record, loss: Record) -> None:
 @outlined_kernel
 def _end_trial(c: DetectorCall, overall: Record) -> None:
     overall.began = 0
-    _adopt(overall.loss)
+    _rebase(overall.loss)
     for at in range(c.state.classes.losses.entries.rows):
-        _adopt(_class_at(c, at).loss)
+        _rebase(_class_at(c, at).loss)
 
 
 @kernel
-def _adopt(loss: Record) -> None:
+def _rebase(loss: Record) -> None:
     """Take the trial's mean as the usual one."""
     if loss.tried >= _ENOUGH:
         loss.count, loss.mean = loss.tried, loss.total / loss.tried

@@ -1,9 +1,9 @@
 """How often a feature is missing, and how often it has each of its text values.
 
 1. Events are counted by category: missing, each of up to 30 texts, and all other values.
-2. Every 32 events, the latest 32, 256 and 1,024 are held against those just before. If events are
-   exchangeable, a category's count among the latest is hypergeometric. Each look spends the stakes
-   since the last one on the tails of these counts.
+2. Every 32 events, the latest 32, 256 and 1,024 are compared with those just before. If events are
+   exchangeable, a category's count among the latest is hypergeometric. Each test spends the
+   false-alarm allowance (*stake*) since the last one on the tails of these counts.
 3. Mixes follow the time of day, so a share must also have moved by 0.15, or by a factor of 5.
 4. After four alarms, a text's share that stays near the range it has had is routine, as with a day
    of the week. A new value, and a feature that goes missing, never are.
@@ -85,9 +85,9 @@ def see_share(
             shares.events, shares.is_absent = shares.events + 1, is_absent
             return False
         _start_counting(heap, shares)
-    index = (
-        _place_of(heap, shares, event, value) if value >= LEAST_TEXT_CODE else int(not is_absent)
-    )
+    index = _ABSENT if is_absent else _OTHER
+    if value >= LEAST_TEXT_CODE:
+        index = _place_of(heap, shares, event, value)
     _category(heap, shares, index).count += 1
     shares.events, shares.stake = shares.events + 1, shares.stake + stake
     if shares.events % STEP:
@@ -155,14 +155,14 @@ def upper_tail(hits: int, drawn: int, other_hits: int, others: int) -> float:
     ways = _log_choose(drawn, hits) + _log_choose(others, other_hits)
     # Each further term of the tail is smaller by at least this ratio.
     ratio = other_hits * (drawn - hits) / ((hits + 1) * (others - other_hits + 1))
-    return (
-        math.exp(ways - _log_choose(drawn + others, all_hits)) / (1 - ratio) if ratio < 1 else 1.0
-    )
+    if ratio >= 1:
+        return 1.0
+    return math.exp(ways - _log_choose(drawn + others, all_hits)) / (1 - ratio)
 
 
 @outlined_kernel
 def _find_shift(heap: Record, shares: Record, best: Record) -> None:
-    """The proven shift that says most: a share that is 0 on one side ranks above its complement."""
+    """The significant shift that tells most. `best.rank` is 0 if there is none."""
     end, best.rank = shares.events // STEP, 0.0
     for index in range(shares.categories.length // _WORDS):
         category = _category(heap, shares, index)
@@ -178,15 +178,11 @@ def _find_shift(heap: Record, shares: Record, best: Record) -> None:
                 continue
             if after < before:
                 hits, other_hits = drawn - hits, others - other_hits
-            evidence = (
-                shares.stake / _TESTS / max(upper_tail(hits, drawn, other_hits, others), 1e-40)
-            )
-            rank = (
-                abs(after - before)
-                + (not (before and after))
-                + (index == _ABSENT) * 4
-                + (index > _OTHER) * 2
-            )
+            p_value = max(upper_tail(hits, drawn, other_hits, others), 1e-40)
+            evidence = shares.stake / _TESTS / p_value
+            # Missing values come first, then texts; then a share that is 0 before or after.
+            rank = abs(after - before) + (not (before and after))
+            rank += 4 if index == _ABSENT else 2 if index > _OTHER else 0
             if evidence >= 1 and rank > best.rank:
                 best.category, best.steps, best.evidence, best.rank = index, steps, evidence, rank
                 best.before, best.after = before, after

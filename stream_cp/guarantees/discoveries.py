@@ -34,7 +34,8 @@ from stream_cp.native.jit import kernel
 from stream_cp.native.records import Record, record
 
 SHARED_REFERENCE = math.pi**2 / 6
-# Each earning is split among pools, and each test spends this share of what a pool has left.
+# The budget (alpha-wealth) is kept in parts, `pools`. What it earns is `SPLIT` among them, and each
+# test spends these shares of what they have left.
 RATES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 SPLIT = (0.25, 0.4, 0.2, 0.05, 0.05, 0.05)
 

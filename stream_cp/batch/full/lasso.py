@@ -29,6 +29,8 @@ class Knot(NamedTuple):
 
 
 class LassoPaths:
+    """A fit on the training rows, from which each test row's path starts."""
+
     def __init__(self, model: Model, X: Floats, y: Floats) -> None:
         if not (model.alpha > 0 and 0 < model.l1_ratio <= 1):
             raise ConfigError("a lasso needs alpha > 0 and 0 < l1_ratio <= 1: use Ridge otherwise")

@@ -14,5 +14,5 @@ OWN_THRESHOLDS = record(
 
 SHARED_SCORES = record(table=SORTED_TABLE)
 SCORES, CODES, ARRIVALS, SHARED_COLUMNS = range(4)
-TAIL_SCORES = 5  # a class is young until this many of its scores lie beyond its threshold
+TAIL_SCORES = 5  # a class is rare until this many of its scores lie beyond its threshold
 MOST_SHARED_SCORES = 1000

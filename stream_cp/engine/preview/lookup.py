@@ -27,7 +27,7 @@ from stream_cp.engine.preview.tables import (
     row_words,
 )
 from stream_cp.engine.stages.class_sets import FEW
-from stream_cp.engine.stages.held_outputs import class_ticket, held_by, hold, let_go
+from stream_cp.engine.stages.held_outputs import class_ticket, held_by, hold, release_held
 from stream_cp.engine.stages.run import issue_intervals
 from stream_cp.engine.stages.sets import issue_sets
 from stream_cp.engine.stages.thresholds import select_form
@@ -138,7 +138,7 @@ def _issue(core: Record, batch: Record, step: Record, table: int, rows: int, tim
     else:
         _interpolate(core, thresholds_of(core, ticket), table, rows, time)
     issue_sets(core, batch, step, slot, ticket)
-    let_go(core, ticket)
+    release_held(core, ticket)
 
 
 @kernel

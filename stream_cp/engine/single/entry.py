@@ -2,12 +2,13 @@
 
 1. An *offer* runs an event of the usual types in one compiled call, with no lock. Anything else it
    leaves `UNREAD`, having changed nothing.
-2. All other work on the engine goes through `exclusively`, which holds a lock and closes them.
+2. All other work on the engine goes through `exclusively`, which holds a lock and makes
+   the offers decline.
 3. Under that lock, `predict` and `observe` convert what an offer does not read, such as a new key,
    a horizon or a class, and offer it again. What is still `UNREAD` is for `Engine.process`.
-4. If an event has more to tell than its answer, an offer gives a receipt to `claim` it with, and
-   takes no further event. Whoever gets the lock next finishes that event and sets its results
-   aside. So neither another thread nor Ctrl-C can leave an event half done.
+4. If an event needs Python to finish, as for an alarm, its offer returns a *receipt* to `claim` it
+   with, and no offer takes a further event. Whoever gets the lock next finishes that event and sets
+   its results aside. So neither another thread nor Ctrl-C can leave an event half done.
 """
 
 import math
@@ -137,10 +138,8 @@ class SingleEntry:
         known["numbers"], known["words"] = [*map(id, NUMBER_TYPES)], [*map(id, WORD_TYPES)]
         addons = {name: place for place, name in enumerate(assembly.addons)}
         entry["distribution"] = addons["distribution"] if config.distribution.published else -1
-        entry["calibrated"], entry["outliers"] = (
-            addons.get("calibrated", -1),
-            addons.get("outliers", -1),
-        )
+        for name in ("calibrated", "outliers"):
+            entry[name] = addons.get(name, -1)
         entry["window"], entry["levels"] = config.distribution.window, len(config.coverages)
         entry["has_paths"] = "paths" in assembly.pool_parts
         entry["takes_losses"] = "loss" in event_fields(config)
@@ -205,17 +204,8 @@ class SingleEntry:
         self._note_time(target_time)
         self._note_time(label_time)
         prepared = self._slot_of((key or DEFAULT_KEY, None, None, None)), id
-        return self.offer_label(
-            prepared,
-            self._names.by_slot,
-            key,
-            text,
-            timestamp,
-            label,
-            loss,
-            target_time,
-            label_time,
-        )
+        event = key, text, timestamp, label, loss, target_time, label_time
+        return self.offer_label(prepared, self._names.by_slot, *event)
 
     def claim(self, receipt: int, id: Any) -> Results:
         """An event's results in full. They last while the lock is held."""

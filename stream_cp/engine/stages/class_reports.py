@@ -2,7 +2,6 @@
 
 import math
 
-from stream_cp.engine.core.batch import OUTCOME
 from stream_cp.engine.core.class_reports import (
     CHANCE,
     CLASS_REPORT,
@@ -12,6 +11,7 @@ from stream_cp.engine.core.class_reports import (
 )
 from stream_cp.engine.core.hook_arguments import band_at
 from stream_cp.engine.core.state import DISOWNED
+from stream_cp.engine.core.steps import OUTCOME_SIZE
 from stream_cp.engine.stages.held_outputs import held_by
 from stream_cp.native.heap import block_address, resize
 from stream_cp.native.jit import kernel
@@ -23,8 +23,6 @@ from stream_cp.performance.recalibration import learn, recalibrate
 from stream_cp.rank import conformal_rank
 from stream_cp.scores.classes import find_class, top_class
 from stream_cp.scores.forecast import support_of, values_of
-
-_OUTCOME_SIZE = OUTCOME.itemsize
 
 
 @kernel
@@ -55,17 +53,15 @@ def report_label(core: Record, batch: Record, step: Record, slot: Record, ticket
             listed.code, listed.chance = codes[at], chances[at]
     report.label_chance = label_chance
     report.brier = (squares + 1 - 2 * label_chance) / (2 if len(codes) == 2 else 1)
-    _mark_uncalibrated(core, ticket, row_address(batch.outcomes, step.outcome) + _OUTCOME_SIZE)
+    _mark_uncalibrated(core, ticket, row_address(batch.outcomes, step.outcome) + OUTCOME_SIZE)
     if ticket.standing != DISOWNED:
         learn(_state_of(core, slot).recalibration, report.chance, report.happened)
 
 
 @kernel
 def _start(core: Record, batch: Record, step: Record, outcome: int) -> Record:
-    report, forecast = (
-        row(batch.class_reports, append(batch.class_reports), CLASS_REPORT),
-        core.forecast,
-    )
+    forecast = core.forecast
+    report = row(batch.class_reports, append(batch.class_reports), CLASS_REPORT)
     report.slot, report.outcome, report.classes = step.slot, outcome, forecast.source.length
     watched = find_class(forecast, core.rules.positive_class) if report.classes == 2 else -1
     report.binary = watched >= 0

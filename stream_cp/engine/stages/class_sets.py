@@ -4,9 +4,9 @@ One threshold for all classes keeps its promise on average, and may never cover 
 
 1. Each class that has had a label has its own window and calibrator. They change only with that
    class's labels, so its thresholds are worked out then, and a prediction only looks them up.
-2. A class is *young* until it has `rules.own_scores` labels. Alone, it would be in every set at
-   first, and in too many for long after. So where there are many, the young classes share the
-   conformal quantile of their latest scores. A class takes its scores with it when it grows up.
+2. A class is *rare* until it has `rules.own_scores` labels. Alone, it would be in every set at
+   first, and in too many for long after. So where there are many, the rare classes share the
+   conformal quantile of their latest scores. A class that is no longer rare withdraws its scores.
 3. If a set would be empty, it holds the likeliest class.
 4. The key's own calibrator does not run. Its window is kept, for a config that would use it.
 """
@@ -44,7 +44,7 @@ from stream_cp.rank import conformal_rank
 from stream_cp.scores.classes import add_class, find_class, scores_of, top_class
 from stream_cp.scores.forecast import spare_list, support_of
 
-FEW = 3  # this many young classes do not share: at worst they add as many to a set
+FEW = 3  # this many rare classes do not share: at worst they add as many to a set
 _OWN_SIZE = OWN_THRESHOLDS.itemsize
 
 
@@ -88,21 +88,21 @@ def find_levels(core: Record, slot: Record, ticket: Record) -> None:
     heap, forecast, tails = core.state.heap, core.forecast, core.calibration.tails.size
     codes, scores, firsts = support_of(forecast), scores_of(forecast), spare_list(forecast, 1)
     classes = record_at(address_of(slot) + core.wiring.classes, DIRECTORY)
-    young = max(classes.entries.rows - len(codes), 0)  # those that are not listed may all be
+    rare = max(classes.entries.rows - len(codes), 0)  # those that are not listed may all be
     for at in range(len(codes)):
         entry = find_entry(heap, classes, codes[at], at)
-        firsts[at] = entry and entry - core.wiring.window
-        young += not entry or has_few_scores(core, record_at(int(firsts[at]), SLOT))
+        firsts[at] = entry and entry - core.wiring.window  # its own slot, until the second loop
+        rare += not entry or has_few_scores(core, record_at(int(firsts[at]), SLOT))
 
     shared = thresholds_of(core, ticket)
     for tail in range(tails):
-        shared[tail] = shared_threshold(core, slot, tail) if young > FEW else np.inf
+        shared[tail] = shared_threshold(core, slot, tail) if rare > FEW else np.inf
     least = tails
     for at in range(len(codes)):
         thresholds = shared
         if firsts[at]:
             own_slot = record_at(int(firsts[at]), SLOT)
-            own, shares = _own(core, own_slot), young > FEW and has_few_scores(core, own_slot)
+            own, shares = _own(core, own_slot), rare > FEW and has_few_scores(core, own_slot)
             ready = ready_thresholds(core, own_slot)
             thresholds = shared if shares else ready
             if shares or thresholds[0] == np.inf:
@@ -143,28 +143,27 @@ def _renew(core: Record, own_slot: Record, ticket: Record) -> None:
 def teach_own_class(core: Record, slot: Record, ticket: Record, bands: int) -> float:
     """Let the true class learn. Returns the label's p-value among that class's scores."""
     heap, event = core.state.heap, core.event
-    address = (
-        class_slot(core, slot, event.label) if find_class(core.forecast, event.label) >= 0 else 0
-    )
+    is_listed = find_class(core.forecast, event.label) >= 0
+    address = class_slot(core, slot, event.label) if is_listed else 0
     if not address:
         return rank_in_window(core, slot)
     own_slot, lag = record_at(address, SLOT), event.lag
-    window, is_young = window_of(core, own_slot), has_few_scores(core, own_slot)
+    window, is_rare = window_of(core, own_slot), has_few_scores(core, own_slot)
     if not window.sorted.count:
         _own(core, own_slot).untested_until = slot.labels.count
     noise = uniform(event.entropy, 0)
     chance = p_value(heap, window, event.score, False, noise)
-    if is_young and record_at(address_of(slot) + core.wiring.classes, DIRECTORY).entries.rows > FEW:
+    if is_rare and record_at(address_of(slot) + core.wiring.classes, DIRECTORY).entries.rows > FEW:
         chance = _shared_p_value(core, slot, noise)
 
     _renew(core, own_slot, ticket)
     if ticket.standing != OUTDATED:
-        _recall_thresholds(core, own_slot, ticket, bands, is_young)
+        _recall_thresholds(core, own_slot, ticket, bands, is_rare)
     event.lag = lag * max(window.sorted.newest, 0) // max(slot.labels.count, 1)  # its share of them
     feed_back(core, own_slot, ticket, bands, ticket.standing)
     push(heap, core.calibration.windowing, window, event.value)
     event.lag = lag
-    if is_young:
+    if is_rare:
         _share(core, _shared(core, slot), has_few_scores(core, own_slot))
     return chance
 
@@ -181,14 +180,14 @@ def keep_score(core: Record, slot: Record) -> None:
 
 @kernel
 def _recall_thresholds(
-    core: Record, own_slot: Record, ticket: Record, bands: int, is_young: bool
+    core: Record, own_slot: Record, ticket: Record, bands: int, is_rare: bool
 ) -> None:
-    """A ticket keeps no threshold for each class. The nearest that fits the outcome stands in."""
+    """A ticket does not keep each class's threshold. Take today's, moved to fit the outcome."""
     untested = np.int32(_own(core, own_slot).untested_until - ticket.labels_before) > 0
     thresholds = thresholds_of(core, ticket)
     for tail in range(core.calibration.tails.size):
         covered = band_at(bands, row(core.calibration.tails, tail, TAIL).level).covered
-        if untested and (covered or is_young):
+        if untested and (covered or is_rare):
             thresholds[tail] = np.inf
         elif not covered:
             thresholds[tail] = min(thresholds[tail], np.nextafter(core.event.score, -np.inf))
@@ -202,10 +201,10 @@ def _shared_p_value(core: Record, slot: Record, noise: float) -> float:
 
 
 @kernel
-def _share(core: Record, shared: Record, is_young: bool) -> None:
-    """Add the label's score to the shared ones, or take out all of a class that has grown up."""
+def _share(core: Record, shared: Record, is_rare: bool) -> None:
+    """Add the label's score to the shared ones, or withdraw a class that is no longer rare."""
     heap, table, event = core.state.heap, shared.table, core.event
-    if not is_young:
+    if not is_rare:
         _withdraw(heap, table, event.label)
         return
     if table.rows < MOST_SHARED_SCORES:

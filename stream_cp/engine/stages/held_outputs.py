@@ -11,7 +11,7 @@ from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import call_hook, clear_bytes, move_bytes, record_at
 from stream_cp.native.records import Record, record
 from stream_cp.native.tables import row
-from stream_cp.scores.forecast import SOURCE, values_of
+from stream_cp.scores.forecast import PIECE, SOURCE, values_of
 
 HELD = record(
     length=np.int64,
@@ -24,7 +24,7 @@ HELD = record(
     listing=np.int64,  # the block of its classes' codes, while it is packed
 )
 """A held output. Its lists follow."""
-HELD_SIZE = HELD.itemsize
+HELD_SIZE, PIECE_SIZE = HELD.itemsize, PIECE.itemsize
 MANY_CLASSES = 100  # more have their probabilities in single precision, and wait packed
 
 
@@ -45,6 +45,17 @@ def held_by(core: Record, ticket: Record) -> Record:
 
 
 @kernel
+def count_pieces(held: Record) -> int:
+    """How many pieces its issued sets have, over all levels."""
+    return 8 * held.pieces.length // PIECE_SIZE
+
+
+@kernel
+def held_piece(heap: Record, held: Record, index: int) -> Record:
+    return record_at(block_address(heap, held.pieces.block) + index * PIECE_SIZE, PIECE)
+
+
+@kernel
 def class_ticket(core: Record, ticket: Record, at: int) -> Record:
     first = block_address(core.state.heap, held_by(core, ticket).class_tickets.block)
     return record_at(first + at * core.state.pending.rows.stride, TICKET)
@@ -53,11 +64,8 @@ def class_ticket(core: Record, ticket: Record, at: int) -> Record:
 @kernel
 def hold(core: Record, batch: Record, step: Record, ticket: Record) -> None:
     """Copy an output out of the batch, and let its score digest it."""
-    source, form, forecast = (
-        row(batch.sources, step.row, SOURCE),
-        form_at(core, step.form),
-        core.forecast,
-    )
+    source = row(batch.sources, step.row, SOURCE)
+    form, forecast = form_at(core, step.form), core.forecast
     size = HELD_SIZE + 8 * source.length * (form.lists + form.spare_lists)
     bounds_of(core, ticket, 0)[0] = allocate(core.state.heap, size // 8)
     clear_bytes(_held_address(core, ticket), HELD_SIZE)
@@ -95,7 +103,7 @@ def recall_held(core: Record, step: Record, ticket: Record) -> None:
 
 
 @kernel
-def let_go(core: Record, ticket: Record) -> None:
+def release_held(core: Record, ticket: Record) -> None:
     heap, held = core.state.heap, held_by(core, ticket)
     resize(heap, held.pieces, 0)
     resize(heap, held.class_tickets, 0)

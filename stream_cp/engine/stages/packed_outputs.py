@@ -11,7 +11,16 @@ import numpy as np
 from numba.extending import register_jitable
 
 from stream_cp.engine.core.hook_arguments import bounds_of, forecast_call, form_at
-from stream_cp.engine.stages.held_outputs import HELD, HELD_SIZE, MANY_CLASSES, held_by, recall_held
+from stream_cp.engine.stages.held_outputs import (
+    HELD,
+    HELD_SIZE,
+    MANY_CLASSES,
+    PIECE_SIZE,
+    count_pieces,
+    held_by,
+    held_piece,
+    recall_held,
+)
 from stream_cp.native.heap import allocate, block_address, release, resize
 from stream_cp.native.jit import kernel, macro
 from stream_cp.native.pointers import (
@@ -23,11 +32,11 @@ from stream_cp.native.pointers import (
     record_at,
 )
 from stream_cp.native.records import Record, record
-from stream_cp.scores.forecast import PIECE, support_of, values_of
+from stream_cp.scores.forecast import support_of, values_of
 
 LISTING = record(users=np.int64, length=np.int64)
 """The codes follow. The core's own `listing`, the latest, is one of the users."""
-_LISTING_WORDS, _PIECE_SIZE = LISTING.itemsize // 8, PIECE.itemsize
+_LISTING_WORDS = LISTING.itemsize // 8
 
 
 @register_jitable
@@ -59,32 +68,24 @@ def _bits(held: Record, level: int) -> Any:
 
 
 @kernel
-def _piece(heap: Record, held: Record, index: int) -> Record:
-    return record_at(block_address(heap, held.pieces.block) + index * _PIECE_SIZE, PIECE)
-
-
-@kernel
 def pack(core: Record, ticket: Record) -> None:
     """Pack the output that hooks see now, if it is of many classes and its sets are of those."""
     heap, held, codes = core.state.heap, held_by(core, ticket), support_of(core.forecast)
     if held.length <= MANY_CLASSES or held.class_tickets.length:
         return
-    pieces = 8 * held.pieces.length // _PIECE_SIZE
+    pieces = count_pieces(held)
     for index in range(pieces):
-        piece = _piece(heap, held, index)
+        piece = held_piece(heap, held, index)
         is_listed = piece.index < len(codes) and codes[piece.index] == piece.lower
         if not (is_listed and 0 <= piece.level < core.rules.levels):
             return
     packed = _moved(core, ticket, held, packed_words(held.length, core.rules.levels))
-    packed.listing, chances, values = (
-        _use_listing(core, codes),
-        _chances(packed),
-        values_of(core.forecast),
-    )
+    packed.listing = _use_listing(core, codes)
+    chances, values = _chances(packed), values_of(core.forecast)
     for at in range(len(values)):
         chances[at] = values[at]
     for index in range(pieces):
-        piece = _piece(heap, held, index)
+        piece = held_piece(heap, held, index)
         _bits(packed, piece.level)[piece.index >> 6] |= 1 << (np.int64(piece.index) & 63)
     resize(heap, packed.pieces, 0)
     release(heap, (address_of(held) - heap.words.address) // 8)
@@ -113,20 +114,16 @@ def unpack(core: Record, batch: Record, step: Record, ticket: Record) -> None:
 def _unpack_sets(core: Record, packed: Record, held: Record, codes: Any) -> None:
     heap, count = core.state.heap, 0
     for writing in range(2):  # count them, then write them
-        resize(heap, held.pieces, count * _PIECE_SIZE // 8)
+        resize(heap, held.pieces, count * PIECE_SIZE // 8)
         count = 0
         for level in range(core.rules.levels):
             bits = _bits(packed, level)
             for at in range(len(codes)):
                 if bits[at >> 6] >> (at & 63) & 1:
                     if writing:
-                        piece = _piece(heap, held, count)
-                        piece.lower, piece.upper, piece.level, piece.index = (
-                            codes[at],
-                            codes[at],
-                            level,
-                            at,
-                        )
+                        piece = held_piece(heap, held, count)
+                        piece.lower = piece.upper = codes[at]
+                        piece.level, piece.index = level, at
                     count += 1
 
 

@@ -7,6 +7,7 @@ from stream_cp.config.score import CLASSES
 from stream_cp.engine.core.batch import OUTCOME
 from stream_cp.engine.core.hook_arguments import StepCall
 from stream_cp.engine.core.layout import CLOSE, ISSUE, LEARN
+from stream_cp.engine.core.steps import OUTCOME_SIZE
 from stream_cp.engine.stages.class_reports import report_label, report_prediction
 from stream_cp.engine.stages.class_sets import (
     covers_each_class,
@@ -15,14 +16,12 @@ from stream_cp.engine.stages.class_sets import (
     teach_own_class,
 )
 from stream_cp.engine.stages.classwise import set_class_thresholds, teach_class
-from stream_cp.engine.stages.held_outputs import held_by, hold, let_go, recall_held
+from stream_cp.engine.stages.held_outputs import held_by, hold, recall_held, release_held
 from stream_cp.engine.stages.packed_outputs import pack, unpack
 from stream_cp.engine.stages.recentred import offer_hints
 from stream_cp.engine.stages.sets import issue_sets, judge_sets, recall_sets
 from stream_cp.native.pointers import address_of, clear_bytes
 from stream_cp.native.tables import row, row_address
-
-OUTCOME_SIZE = OUTCOME.itemsize
 
 
 def open_output(c: StepCall) -> None:
@@ -41,7 +40,7 @@ def issue(c: StepCall) -> None:
         set_class_thresholds(c.core, c.slot, c.ticket)
     elif covers_each_class(c.core):
         find_levels(c.core, c.slot, c.ticket)
-        if c.step.ticket:  # no calibrator has frozen anything, so the row's last use would be saved
+        if c.step.ticket:  # no calibrator fills these in, and stale bytes would reach a snapshot
             wiring = c.core.wiring
             clear_bytes(address_of(c.ticket) + wiring.frozen, wiring.issued - wiring.frozen)
     issue_sets(c.core, c.batch, c.step, c.slot, c.ticket)
@@ -73,7 +72,7 @@ def recall(c: StepCall) -> None:
 
 def close(c: StepCall) -> None:
     if c.step.actions & CLOSE or not c.step.ticket:
-        let_go(c.core, c.ticket)
+        release_held(c.core, c.ticket)
     elif c.core.forecast.gives == CLASSES:
         pack(c.core, c.ticket)
 

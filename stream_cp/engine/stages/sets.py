@@ -17,19 +17,24 @@ from stream_cp.engine.core.rejections import LARGEST
 from stream_cp.engine.core.state import CURRENT
 from stream_cp.engine.core.steps import shown_bands
 from stream_cp.engine.stages.class_sets import add_classes_of, covers_each_class
-from stream_cp.engine.stages.held_outputs import class_ticket, held_by
+from stream_cp.engine.stages.held_outputs import (
+    PIECE_SIZE,
+    class_ticket,
+    count_pieces,
+    held_by,
+    held_piece,
+)
 from stream_cp.engine.stages.recentred import add_interval
 from stream_cp.engine.stages.served import serve_pieces
 from stream_cp.native.heap import block_address, resize
 from stream_cp.native.jit import kernel
-from stream_cp.native.pointers import address_of, ask_hook, call_hook, move_bytes, record_at
+from stream_cp.native.pointers import address_of, ask_hook, call_hook, move_bytes
 from stream_cp.native.records import Record
 from stream_cp.native.tables import append, row, row_address
 from stream_cp.parts import TAIL
 from stream_cp.scores.classes import add_class, scores_of
 from stream_cp.scores.forecast import PIECE, add_piece, support_of
 
-PIECE_SIZE = PIECE.itemsize
 ROUNDING = 1e-12
 
 
@@ -45,7 +50,7 @@ def issue_sets(core: Record, batch: Record, step: Record, slot: Record, ticket: 
             add_classes_of(core, pieces, tail)
         elif core.event.recentred:
             add_interval(core, pieces, ticket, tail)
-            _tidy(core, pieces, start, 0.0 if core.event.whole else ROUNDING * slot.rounds)
+            _clip_pieces(core, pieces, start, 0.0 if core.event.whole else ROUNDING * slot.rounds)
         else:
             _add_pieces(core, batch, step, slot, thresholds_of(core, ticket)[tail])
         if batch.served.size:
@@ -80,11 +85,11 @@ def _add_pieces(core: Record, batch: Record, step: Record, slot: Record, thresho
     elif forecast.threshold >= forecast.least and forecast.threshold > -np.inf:
         call_hook(form.bound, forecast_call(core, batch, form))
     if forecast.gives < CLASSES:
-        _tidy(core, batch.pieces, start, ROUNDING * slot.rounds)
+        _clip_pieces(core, batch.pieces, start, ROUNDING * slot.rounds)
 
 
 @kernel
-def _tidy(core: Record, pieces: Record, start: int, slack: float) -> None:
+def _clip_pieces(core: Record, pieces: Record, start: int, slack: float) -> None:
     """Cut pieces to the label's bounds. If that leaves none, the nearest bound stands for them."""
     rules, end = core.rules, pieces.size
     pieces.size = start
@@ -103,10 +108,10 @@ def _tidy(core: Record, pieces: Record, start: int, slack: float) -> None:
 def judge_sets(
     core: Record, batch: Record, step: Record, slot: Record, ticket: Record, bands: int
 ) -> None:
-    """Hold the label against the sets that were issued for it, and score it."""
+    """Compare the label with the sets that were issued for it, and score it."""
     event, forecast, form = core.event, core.forecast, form_at(core, step.form)
     if forecast.gives == CLASSES:
-        _name_negative(core.rules, event, support_of(forecast))
+        _merge_negative_labels(core.rules, event, support_of(forecast))
     _show_sets(core, ticket, bands, event.label)
     score = ask_hook(form.measure, forecast_call(core, batch, form))
     event.value = event.error = min(max(score, -LARGEST), LARGEST)
@@ -114,20 +119,23 @@ def judge_sets(
     if forecast.gives < CLASSES:
         event.residual = event.label - event.prediction
         event.error = max(event.value - forecast.least, 0.0)
-        tails, sides, thresholds = (
-            core.calibration.tails,
-            core.calibration.sides,
-            thresholds_of(core, ticket),
-        )
-        for first in range(0, tails.size if ticket.standing == CURRENT else 0, sides):
-            within = event.value <= thresholds[first]
-            if event.recentred:
-                within = -thresholds[first] <= event.residual <= thresholds[first + 1]
-            slot.rounds |= within & ~band_at(bands, row(tails, first, TAIL).level).covered
+        if ticket.standing == CURRENT:
+            _note_rounding(core, slot, ticket, bands)
 
 
 @kernel
-def _name_negative(rules: Record, event: Record, codes: Any) -> None:
+def _note_rounding(core: Record, slot: Record, ticket: Record, bands: int) -> None:
+    """A miss whose score was within the threshold is due to rounding. Later sets allow for that."""
+    event, tails, thresholds = core.event, core.calibration.tails, thresholds_of(core, ticket)
+    for first in range(0, tails.size, core.calibration.sides):
+        within = event.value <= thresholds[first]
+        if event.recentred:
+            within = -thresholds[first] <= event.residual <= thresholds[first + 1]
+        slot.rounds |= within & ~band_at(bands, row(tails, first, TAIL).level).covered
+
+
+@kernel
+def _merge_negative_labels(rules: Record, event: Record, codes: Any) -> None:
     """Where the negative class has no name of its own, any label but the positive one is of it."""
     if len(codes) == 2 and codes[0] == rules.all_but_positive and event.label != codes[1]:
         event.label = codes[0]
@@ -136,28 +144,23 @@ def _name_negative(rules: Record, event: Record, codes: Any) -> None:
 @kernel
 def recall_sets(core: Record, batch: Record, step: Record, ticket: Record) -> None:
     """Show the sets that were issued once more: against a revised label, or with their pieces."""
-    is_revised, kept, pieces = step.actions & REVISE, held_by(core, ticket).pieces, batch.pieces
+    is_revised, held, pieces = step.actions & REVISE, held_by(core, ticket), batch.pieces
     _show_sets(core, ticket, shown_bands(batch, step), step.label if is_revised else np.nan)
-    count = 0 if is_revised else 8 * kept.length // PIECE_SIZE
+    count = 0 if is_revised else count_pieces(held)
     for index in range(min(count, pieces.capacity - pieces.size)):
-        piece = row(pieces, append(pieces), PIECE)
-        move_bytes(address_of(piece), address_of(_piece_of(core, kept, index)), PIECE_SIZE)
+        piece, kept = row(pieces, append(pieces), PIECE), held_piece(core.state.heap, held, index)
+        move_bytes(address_of(piece), address_of(kept), PIECE_SIZE)
         piece.row = step.row
-
-
-@kernel
-def _piece_of(core: Record, kept: Record, index: int) -> Any:
-    return record_at(block_address(core.state.heap, kept.block) + index * PIECE_SIZE, PIECE)
 
 
 @kernel
 def _show_sets(core: Record, ticket: Record, bands: int, label: float) -> None:
     """Write out each issued set's hull and size, and whether `label` is in it."""
-    kept, gives = held_by(core, ticket).pieces, core.forecast.gives
+    held, gives = held_by(core, ticket), core.forecast.gives
     for level in range(core.rules.levels):
         lower, upper, length, count, covered = np.inf, -np.inf, 0.0, 0, False
-        for index in range(8 * kept.length // PIECE_SIZE):
-            piece = _piece_of(core, kept, index)
+        for index in range(count_pieces(held)):
+            piece = held_piece(core.state.heap, held, index)
             if piece.level == level:
                 lower, upper = min(lower, piece.lower), max(upper, piece.upper)
                 length, count = length + (piece.upper - piece.lower), count + 1

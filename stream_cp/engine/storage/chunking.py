@@ -18,7 +18,7 @@ from stream_cp.native.stored import Stored
 
 CHUNK_BYTES = 2**21
 CHUNK_ROWS = 2**14
-DERIVED = ("pending", "held", "retired", "predictions")  # of a member
+DERIVED = ("pending", "held", "retired", "predictions")  # a key's counts, which loading works out
 
 Indices = NDArray[np.int64]
 
@@ -96,9 +96,9 @@ class Chunker(ABC):
         tickets, packer = self.table("pending.rows").take(self.tickets[numbers]), self.packer()
         sizes, is_held = np.full(len(tickets), tickets.itemsize), tickets["engine"]["form"] != POINT
         held = packer.records(packer.held_blocks(tickets[is_held]), 1, packer.held)
-        sizes[is_held] += np.where(packer.is_packed(held), 5, 64) * held["length"] + 8 * held[
-            "class_tickets"
-        ]["length"].astype(np.int64)
+        entry_bytes = np.where(packer.is_packed(held), 5, 64)  # at most, for each value or class
+        ticket_words = held["class_tickets"]["length"].astype(np.int64)
+        sizes[is_held] += entry_bytes * held["length"] + 8 * ticket_words
         return sizes
 
 

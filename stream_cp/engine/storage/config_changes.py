@@ -65,14 +65,13 @@ def _guarantee_changes(old: Assembly, new: Assembly) -> list[str]:
     fixed = _differing(before, after, "guarantee", names)
     if _keeps_more_than_scores(before):
         fixed += _differing(before, after, "calibrator", before.calibrator.__struct_fields__)
-        if (old.windowing, old.ticket, old.slot["calibrator"], old.slot["tracks"]) != (
-            new.windowing,
-            new.ticket,
-            new.slot["calibrator"],
-            new.slot["tracks"],
-        ):
+        if _calibrator_layouts(old) != _calibrator_layouts(new):
             fixed.append("the shape of the window or of the predictions, under this guarantee,")
     return fixed
+
+
+def _calibrator_layouts(assembly: Assembly) -> tuple[object, ...]:
+    return assembly.windowing, assembly.ticket, assembly.slot["calibrator"], assembly.slot["tracks"]
 
 
 def _addon_changes(old: Assembly, new: Assembly) -> list[str]:

@@ -91,13 +91,8 @@ class Packer:
 
     def issued(self, tickets: Rows, lists: NDArray[Any]) -> Stored:
         """All of some tickets but their entries. `lists` is how many each form of output holds."""
-        stored = Stored(
-            {
-                name: each
-                for name, each in self.pack(tickets).items()
-                if not name.startswith("engine.")
-            }
-        )
+        columns = self.pack(tickets).items()
+        stored = Stored({name: each for name, each in columns if not name.startswith("engine.")})
         forms = tickets["engine"]["form"]
         if (is_held := forms != POINT).any():
             blocks = self.held_blocks(tickets[is_held])
@@ -122,9 +117,8 @@ class Packer:
             {name: held[name].copy() for name in ("length", "numbers", "least", "spread")}
         )
         starts = blocks + self.held.itemsize // 8
-        stored["lists"] = self.gather(starts, self.list_words(held, lists, ticket, stored)).view(
-            np.float64
-        )
+        words = self.list_words(held, lists, ticket, stored)
+        stored["lists"] = self.gather(starts, words).view(np.float64)
         for name, layout in (("pieces", self.piece), ("class_tickets", ticket)):
             counts = stored[f"{name}.count"] = held[name]["length"] // (layout.itemsize // 8)
             stored.put(name, self.pack(self.records(held[name]["block"], counts, layout)))

@@ -154,10 +154,8 @@ class Unpacker:
 
     def _directory(self, stored: Stored, directories: Rows) -> Stored:
         counts = column(stored, "count", np.int32, directories.shape)
-        codes, layout = (
-            _contents(stored, "codes", np.float64, counts),
-            tag_of(directories.dtype, "entry"),
-        )
+        codes = _contents(stored, "codes", np.float64, counts)
+        layout = tag_of(directories.dtype, "entry")
         if not len(codes):
             return stored
         owners = np.repeat(np.arange(counts.size), counts.ravel())

@@ -29,9 +29,8 @@ class Upgrades:
     def __init__(self, versions: Mapping[str, Version], old: Assembly, new: Assembly) -> None:
         self._config, self._engine_version = old.config, versions[ENGINE].number
         self._parts, before = stored_parts(new), stored_parts(old)
-        newest = {name: each.part.version for name, each in before.items()} | {
-            ENGINE: ENGINE_VERSION
-        }
+        newest = {name: each.part.version for name, each in before.items()}
+        newest[ENGINE] = ENGINE_VERSION
         for name, (number, _) in versions.items():
             if not 0 < number <= newest.get(name, number):
                 raise SnapshotError(f"the snapshot's {name} was written by a newer release")
