@@ -172,10 +172,11 @@ def test_memory_stays_within_its_limit_in_any_batches_and_across_restores():
 
 
 def test_the_count_is_close_to_the_memory_in_use():
-    monitor, rng = Monitor(), np.random.default_rng(0)
+    # The count allows for sorted windows, and `auto` keeps one this long sorted.
+    monitor, rng = Monitor(calibrator={"window": 5000}), np.random.default_rng(0)
     monitor.process(np.zeros(60_000), rng.normal(size=60_000), keys=np.arange(60_000) % 50)
     monitor.process(np.zeros(5000), keys=np.arange(5000) % 50)
-    monitor = Monitor.restore(monitor.snapshot())  # which sorts the windows that `auto` had not
+    monitor = Monitor.restore(monitor.snapshot())
     tables = sum(each.nbytes for each in monitor.engine.core.export("state.").values())
     assert 0.8 * tables < monitor.engine.memory_used() < 1.3 * tables
 

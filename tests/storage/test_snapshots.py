@@ -83,6 +83,16 @@ def test_a_change_that_would_lose_state_is_refused_by_name(change, name):
         Monitor.restore(trained(window_monitor()).snapshot(), **change)
 
 
+def test_a_restored_state_takes_no_more_memory_than_it_did():
+    monitor, labels = Monitor(), np.random.default_rng(0).normal(size=40_000)
+    monitor.process(np.zeros(40_000), labels, keys=np.arange(40_000) // 4000)
+    before, after = (
+        len(core["state.heap.words"]) - core["state.heap.unused"]
+        for core in (monitor.engine.core, Monitor.restore(monitor.snapshot()).engine.core)
+    )
+    assert after <= 1.05 * before
+
+
 def test_a_reset_key_settles_its_old_predictions_without_learning_from_them():
     monitor = trained(window_monitor())
     monitor.process(np.zeros(30), np.ones(30), key="kept")
