@@ -90,3 +90,16 @@ def test_series_are_ranked_by_status_and_then_by_excess_misses():
     ]
     assert ranking.streams(1) == [3, 2]
     assert ranking.impact[0] == pytest.approx(108)
+
+
+def test_overlapping_horizons_put_only_a_broken_series_below_target():
+    random, keys, horizons, days = np.random.default_rng(0), 60, 28, 200
+    walks = random.normal(size=(keys, days + horizons)).cumsum(axis=1)
+    steps = np.arange(1, horizons + 1)
+    changes = walks[:, np.arange(days)[:, None] + steps] - walks[:, :days, None]
+    changes[0] *= 4
+    covered = (np.abs(changes) < 1.645 * np.sqrt(steps)).sum(axis=1).ravel()
+    names = [Name(str(key), horizon=str(step)) for key in range(keys) for step in steps]
+    labels = np.full(len(names), days)
+    ranking = Ranking(names, Counts(labels, labels, covered), [], 0.9)
+    assert np.array(ranking.keys)[ranking.status == Status.BELOW_TARGET].tolist() == ["0"]

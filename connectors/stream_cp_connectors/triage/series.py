@@ -19,6 +19,7 @@ RISK = 0.001  # of calling any series short by chance, if misses are independent
 DOUBT = 0.05  # the same for one series alone, from which it is no longer called on target
 MATERIAL = 1.1  # times the misses allowed
 FEWEST_MISSES = 3  # that must be expected, for coverage to be judged
+FEWEST_SERIES = 8  # with several horizons, for their overdispersion to be estimated
 
 
 class Status(IntEnum):
@@ -66,15 +67,16 @@ class Counts(NamedTuple):
         return target * self.bounded_labels - self.bounded_covered
 
 
-def judge(counts: Counts, target: float, tests: int = 1, streams: Any = 1) -> NDArray[np.int64]:
+def judge(
+    counts: Counts, target: float, tests: int = 1, design_effect: Any = 1
+) -> NDArray[np.int64]:
     """The `Status` that the counts alone give.
 
     Args:
         counts: Numbers, or arrays of them.
         target: The coverage that was promised.
         tests: How many are being judged in all.
-        streams: How many of a series the counts are summed over. Its horizons and versions meet
-            the same labels, so they are taken to miss in clusters of this number's square root.
+        design_effect: The variance of the misses, over that of independent ones.
     """
     labels, bounded, _ = counts
     excess, allowed = counts.excess_misses(target), (1 - target) * bounded
@@ -86,13 +88,28 @@ def judge(counts: Counts, target: float, tests: int = 1, streams: Any = 1) -> ND
         return excess > np.maximum((MATERIAL - 1) * allowed, chance)
 
     conditions = {
-        Status.BELOW_TARGET: is_short(RISK / tests, np.sqrt(streams)),
+        Status.BELOW_TARGET: is_short(RISK / tests, design_effect),
         Status.UNBOUNDED: (2 * bounded < labels) & (labels * (1 - target) >= FEWEST_MISSES),
         Status.MAYBE_LOW: is_short(DOUBT),
         Status.NO_LABELS: labels == 0,
         Status.TOO_FEW_LABELS: allowed < FEWEST_MISSES,
     }
     return np.select(list(conditions.values()), list(conditions), Status.ON_TARGET)
+
+
+def _overdispersion(counts: Counts, horizons: NDArray[Any], target: float) -> NDArray[np.float64]:
+    """Each series' design effect from overlapping forecasts, which miss in long runs.
+
+    How much they overlap, and how long their errors last, shows in how far the fleet's series
+    differ in coverage (Spiegelhalter 2005). A robust spread leaves out the few that are broken.
+    """
+    allowed = (1 - target) * counts.bounded_labels
+    if (used := (horizons > 1) & (allowed >= FEWEST_MISSES)).sum() < FEWEST_SERIES:
+        return np.ones(len(horizons))
+    scores = counts.excess_misses(target)[used] / np.sqrt(target * allowed[used])
+    deviation = 1.4826 * np.median(np.abs(scores - np.median(scores)))
+    # A random walk, forecast at every step, has about a seventh of the horizons squared.
+    return np.minimum(deviation**2, horizons**2 / 4).clip(1)
 
 
 class Ranking:
@@ -129,8 +146,11 @@ class Ranking:
         series = np.array([numbers.setdefault(name.key, len(numbers)) for name in names], np.int64)
         sums = Counts(*(np.bincount(series, column, len(numbers)) for column in counts))
         tests = len(names) + len(numbers) + 1  # all together are one more
-        status = judge(sums, target, tests, np.bincount(series))
-        self.stream_status = judge(counts, target, tests)
+        horizons = np.bincount(series, [name.horizon is not None for name in names], len(numbers))
+        overlap = _overdispersion(sums, horizons, target)
+        # Even with no overlap, a series' streams meet the same labels.
+        status = judge(sums, target, tests, np.maximum(np.sqrt(np.bincount(series)), overlap))
+        self.stream_status = judge(counts, target, tests, np.sqrt(overlap)[series])
         status[series[self.stream_status == Status.BELOW_TARGET]] = Status.BELOW_TARGET
         told = [(each.keys, _status_in(each)) for each in incidents if each.is_open or each.hurts]
         for keys, least in [*told, (inherited, Status.IN_AN_INCIDENT)]:
