@@ -17,7 +17,7 @@ from stream_cp.tables.settings import SEVERAL, Field
 from stream_cp.values import Notation
 from stream_cp.values.arrays import as_objects
 from stream_cp.values.columns import read_column
-from stream_cp.values.scalars import Unreadable, class_name, plain, read_number
+from stream_cp.values.scalars import LONE_CLASS, Unreadable, class_name, plain, read_number
 from stream_cp.values.times import day_and_month_patterns
 
 SAMPLE_ROWS = 500
@@ -101,6 +101,11 @@ class Header:
     def classes(self, name: str) -> set[str]:
         """A column's first values, as the names of classes."""
         return {class_name(value).lower() for value in as_objects(self._sample(name))} - {""}
+
+    def weighted_classes(self, name: str) -> set[str]:
+        """The classes that the first cells of a column of probabilities list."""
+        cells, _ = read_column(FieldType.CLASS_WEIGHTS, self._sample(name), self._notation)
+        return set(cells.keys.to_pylist()) - {LONE_CLASS}
 
     def times(self, name: str) -> NDArray[np.float64]:
         """A column's first values in epoch seconds, with NaN for any that is not a time.

@@ -133,3 +133,25 @@ def test_actuals_that_lost_their_keys_fail_though_they_only_revise_each_other(tm
     rows.assign(key=None, label=range(10)).to_csv(tmp_path / "actuals.csv", index=False)
     assert execute(["replay", f"{tmp_path}/forecasts.csv", f"--labels={tmp_path}/actuals.csv"]) == 1
     assert "none of the 10 labels" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("csv", [{"na_rep": "NA"}, {"na_rep": "nan", "float_format": "%.18e"}])
+def test_classes_and_gaps_as_r_and_numpy_write_them(run, csv):
+    labels = pd.DataFrame({"id": PAYMENTS.id, "label": IS_FRAUD.astype(float)})
+    labels.loc[::3, "label"] = np.nan
+    found = run(labels, **csv)
+    assert found == run(labels)
+    assert (found["labels"], set(found["by_class"])) == (400, {"0", "1"})
+
+
+@pytest.mark.parametrize(
+    "chances",
+    [{"probabilities_NA": 0.7, "probabilities_EU": 0.3}, {"probabilities": '{"NA":0.7,"EU":0.3}'}],
+)
+def test_a_class_that_is_called_na_stays_one(run, chances):
+    PAYMENTS[["id"]].assign(**chances).to_csv("payments.csv", index=False)
+    found = run(PAYMENTS[["id"]].assign(label=["NA", "EU", "null"] * 200))
+    assert {name: each["labels"] for name, each in found["by_class"].items()} == {
+        "NA": 200,
+        "EU": 200,
+    }

@@ -14,12 +14,13 @@ from stream_cp.fields import FieldType
 from stream_cp.tables.batch import Batch, as_cells
 from stream_cp.tables.column_map import ColumnMap, predicts_numbers
 from stream_cp.tables.header import SAMPLE_ROWS, Header
-from stream_cp.tables.layouts import Request, recognise
+from stream_cp.tables.layouts import Layout, Request, recognise
 from stream_cp.tables.reader import ColumnReader, Columns, no_columns
 from stream_cp.values import Notation
-from stream_cp.values.columns import read_column
+from stream_cp.values.columns import is_text, read_column
 from stream_cp_connectors.codec.settings import InputSettings
 from stream_cp_connectors.files import dialect
+from stream_cp_connectors.files.class_labels import ClassLabels
 from stream_cp_connectors.files.csv_block import CsvBlock, check_utf8
 from stream_cp_connectors.files.source import Source
 from stream_cp_connectors.files.text import Block, read_blocks, refuse_overlong
@@ -62,14 +63,12 @@ def read_csv(source: Source, settings: InputSettings, request: Request) -> Itera
         file, (cells[place] for cells in rows for place in numbers), header.delimiter
     )
     notation = notation._replace(decimal=decimal)
-    forecasts = request.forecasts
-    outputs = {*forecasts.found, *forecasts.spread_fields} if forecasts else column_map.names
-    numeric = predicts_numbers(outputs) or decimal == ","
-    if "probability" in outputs and (numeric or "prediction" in outputs):
-        # The probability may be a mere feature, and with decimal commas a class may be `1,0`.
-        numeric = "label" in layout.found and layout.header.holds_numbers(layout.found["label"])
-    if numeric and "probabilities" not in outputs:
+    forecasts, class_labels = request.forecasts or layout, None
+    outputs = {*forecasts.found, *forecasts.spread_fields}
+    if _has_numeric_labels(layout, outputs, decimal):
         column_map.read_labels_as_numbers()
+    elif outputs & {"probability", "probabilities"} and "label" in column_map.single:
+        class_labels = ClassLabels(forecasts, request.config)
     float_ids = "id" in layout.found and _are_whole_floats(sample(layout.found["id"]))
     body = first._replace(data=first.data.split(b"\n", skipped)[-1], first_line=1 + skipped)
     totals, cells = _TotalsRow(), _Cells(header.names, column_map, notation, request)
@@ -83,11 +82,22 @@ def read_csv(source: Source, settings: InputSettings, request: Request) -> Itera
             columns = column_map.read(table.columns.__getitem__, size, reader)
             if float_ids and "id" in columns:
                 columns["id"] = pc.replace_substring_regex(columns["id"], _WHOLE_FLOAT, r"\1")
+            if class_labels and "label" in columns and is_text(columns["label"].type):
+                columns["label"] = class_labels.read(columns["label"])
             if totals.ends_block(columns, block):
                 table.refused[size - 1] = _TOTALS_ROW
                 columns = reader.finish(columns) or no_columns(size)
             batch = Batch(columns, table.refused, table.origins, block.progress, layout)
             yield batch._replace(cells=cells.of(table.columns, size))
+
+
+def _has_numeric_labels(layout: Layout, outputs: set[str], decimal: str) -> bool:
+    if "probabilities" in outputs:
+        return False
+    if "probability" in outputs and (decimal == "," or "prediction" in outputs):
+        # The probability may be a mere feature, and with decimal commas a class may be `1,0`.
+        return "label" in layout.found and layout.header.holds_numbers(layout.found["label"])
+    return predicts_numbers(outputs) or decimal == ","
 
 
 def _are_whole_floats(cells: list[str | None]) -> bool:

@@ -45,6 +45,14 @@ class Layout:
         """Whether every field of a model's output is unassigned."""
         return all(self.is_unassigned(name) for name in PREDICTION_FIELDS if name in self.fields)
 
+    def listed_classes(self) -> set[str]:
+        """The classes that the first rows give `probabilities` for; none for a binary model."""
+        if "probabilities" in self.spread_fields:
+            return set(find_spread(self.fields["probabilities"], self.header.names))
+        if "probabilities" in self.found:
+            return self.header.weighted_classes(self.found["probabilities"])
+        return set()
+
     def unused(self) -> list[str]:
         """The columns that hold no field."""
         return [name for name in self.header.names if name not in self.found.values()]
