@@ -146,10 +146,11 @@ class ClassTotals:
 
     def only_class(self) -> tuple[str, int] | None:
         """If all labels are of one class, its name and their number."""
-        labelled = self._classes[self._classes["labels"] > 0]
-        if len(codes := np.unique(labelled["key"]).view(float)) != 1:
+        labels = self._classes["labels"][: self._used["classes"][0]]
+        keys = self._classes["key"][np.flatnonzero(labels)]
+        if not len(keys) or (keys != keys[0]).any():
             return None
-        return self._name_of(float(codes[0])), int(labelled["labels"].sum())
+        return self._name_of(float(keys.view(float)[0])), int(labels.sum())
 
     def _name_of(self, code: float) -> str:
         return self._names.get(code) or class_name(code)
