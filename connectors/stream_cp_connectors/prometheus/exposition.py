@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -54,16 +55,23 @@ def expose(families: Sequence[Family], label_sets: Sequence[str]) -> list[bytes 
     spare = np.empty(room, np.uint8)
     pieces: list[bytes | memoryview] = []
     for (name, kind, help, samples), frame in zip(families, frames, strict=True):
+        pieces.append(f"# HELP stream_cp_{name} {help}\n# TYPE stream_cp_{name} {kind}\n".encode())
         values = np.array([sample.values for sample in samples], np.float64).T.ravel()
+        if np.isnan(values).all():  # as most are, since a model has only some kinds of figure
+            continue
         is_count = (values >= 0) & (values < 2**53) & (values == np.floor(values))
-        others = pa.array(values[~is_count], from_pandas=True).cast(pa.large_string())
+        others = pl.Series(values[~is_count], nan_to_null=True).cast(pl.String).to_arrow()
         counts = np.where(is_count, values, -1).astype(np.int64)
         texts = *_text_of(frame), *_text_of(labels), *_text_of(others)
         size = run_compiled(_write_lines, spare, counts, *texts)
-        header = f"# HELP stream_cp_{name} {help}\n# TYPE stream_cp_{name} {kind}\n"
-        pieces += [header.encode(), spare[:size].data]
+        pieces.append(spare[:size].data)
         spare = spare[size:]
     return pieces
+
+
+def compile_kernel() -> None:
+    """Compile it now, so that no scrape has to wait."""
+    expose([Family("", "", "", [Sample(np.zeros(1))])], [""])
 
 
 def _frame(family: Family) -> pa.Array:

@@ -59,7 +59,7 @@ class KeyMetrics:
                 forecasts.note_latest(self._series.forecasts, results, rows, self._predictions)
                 self._predictions += results.counts["predictions"]
             for alarm, row in zip(results.alarms, rows[results.alarm_slots], strict=True):
-                self._note_alarm(alarm, row, now)
+                self._note_alarm(alarm, int(row), now)
 
     def refresh(
         self, tables: Sequence[Mapping[str, Any]], shared: Sequence[OpenIncident] = ()
@@ -85,11 +85,12 @@ class KeyMetrics:
             series, rows = self._series, self._series.exported()
             totals, gauges = series.totals.table.take(rows), series.gauges.take(rows)
             last_label = series.last_label.take(rows)
-            labels = [series.labels[row] for row in rows]
-            shown = (self._shared_alarms, *(series.alarms[row] for row in rows))
-            alarms = {labels: when for each in shown for labels, when in each.times().items()}
+            labels = [series.labels[row] for row in rows.tolist()]
             groups = np.full(len(series.labels), -1)
             groups[rows] = np.arange(len(rows))
+            alarms = self._shared_alarms.times()
+            for row, each in series.alarms.items():
+                alarms |= each.times() if groups[row] >= 0 else {}
             waiting = (groups >= 0) & (series.gauges["pending"][: len(groups)] > 0)
             estimates = series.performance.estimates(waiting)
             classes, comparisons = series.performance.classes.copy(), self._versions.summary()
@@ -108,7 +109,7 @@ class KeyMetrics:
             *expose([families.last_alarms(list(alarms.values()))], list(alarms)),
             *performance.class_metrics(classes, groups, labels),
             *performance.size_metrics(sizes, labels),
-            *performance.estimate_metrics(estimates, dict(zip(rows, labels, strict=True))),
+            *performance.estimate_metrics(estimates, groups, labels),
             *performance.version_metrics(comparisons),
         ]
 

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, disable_created_metrics, genera
 from stream_cp.config import Config
 from stream_cp.engine import Engine, Results
 from stream_cp.engine.open_incidents import open_incidents
+from stream_cp_connectors.prometheus.exposition import compile_kernel
 from stream_cp_connectors.prometheus.keys import KeyMetrics
 from stream_cp_connectors.prometheus.service import ServiceMetrics
 from stream_cp_connectors.prometheus.totals import TotalMetrics
@@ -68,7 +69,7 @@ class Metrics:
 
     def serve(self) -> AbstractContextManager[str]:
         """Serve for the length of a `with` block, which is given the base URL."""
-        self._keys.text()  # compiles its kernel now, so that no scrape waits for that
+        compile_kernel()
         routes = {"/metrics": self._scrape, "/healthz": self._health, "/readyz": self._readiness}
         return serving(*self._address, routes | (self._page.routes if self._page else {}))
 

@@ -69,8 +69,10 @@ def size_metrics(counts: NDArray[np.int64], labels: Sequence[str]) -> Pieces:
     return expose([Family("sets_total", "counter", "Sets of classes issued.", samples)], labels)
 
 
-def estimate_metrics(found: Sequence[Estimates], labels: Mapping[int, str]) -> Pieces:
-    """`labels` are by row."""
+def estimate_metrics(
+    found: Sequence[Estimates], groups: NDArray[np.int64], labels: Sequence[str]
+) -> Pieces:
+    """`groups` is as for `class_metrics`."""
     helps = {
         "estimate": ("estimated_performance", "Of the latest predictions, before their labels."),
         "lower": ("estimated_performance_lower", "Its lower 90% bound."),
@@ -79,7 +81,7 @@ def estimate_metrics(found: Sequence[Estimates], labels: Mapping[int, str]) -> P
     }
     parts = [(rows, *each) for rows, _, figures in found for each in figures.items()]
     label_sets = [
-        f'{labels[row]},figure="{figure}"' for rows, figure, _ in parts for row in rows.tolist()
+        f'{labels[at]},figure="{figure}"' for rows, figure, _ in parts for at in groups[rows]
     ]
     families = [
         Family(name, "gauge", help, [Sample(np.concatenate([[], *(p[2][field] for p in parts)]))])

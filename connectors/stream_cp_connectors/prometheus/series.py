@@ -5,6 +5,7 @@ alarm gets its own out of a second quota, `max_troubled_keys`. Counts never move
 no counter falls or jumps: such a key starts from zero, and what it had stays in the overflow.
 """
 
+from collections import defaultdict
 from enum import IntEnum
 from urllib.parse import quote
 
@@ -57,7 +58,7 @@ class SeriesTable:
         self.gauges = _NO_GAUGES.copy()
         self.forecasts = np.zeros(1, FORECAST)
         self.labels = [OVERFLOW_LABELS]
-        self.alarms = [AlarmSeries()]
+        self.alarms: dict[int, AlarmSeries] = defaultdict(AlarmSeries)  # of rows that had one
 
     @property
     def last_label(self) -> NDArray[np.float64]:
@@ -86,9 +87,11 @@ class SeriesTable:
         row = self._rows.get(_parts(name))
         return row if row and self._uses["quota"][row] != Quota.RETIRED else None
 
-    def exported(self) -> list[int]:
+    def exported(self) -> NDArray[np.intp]:
         """The rows that a scrape shows."""
-        return [OVERFLOW] * self._overflowed + np.flatnonzero(self._uses["quota"]).tolist()
+        is_shown = self._uses["quota"] != Quota.RETIRED
+        is_shown[OVERFLOW] = self._overflowed
+        return np.flatnonzero(is_shown)
 
     def horizons(self) -> dict[int, str]:
         """Those of the exported rows that have one."""
@@ -122,7 +125,6 @@ class SeriesTable:
         if (encoded := quote(parts[0], safe="")) != parts[0]:
             labels["key_encoded"] = encoded  # by which a dashboard can ask for any key
         self.labels.append(label_text({"key": ""} | labels))
-        self.alarms.append(AlarmSeries())
         return row
 
     def _forget(self, before: float) -> None:
@@ -134,7 +136,8 @@ class SeriesTable:
         self.forecasts = self.forecasts[rows]
         self.totals.keep(rows)
         self.labels = [self.labels[row] for row in rows]
-        self.alarms = [self.alarms[row] for row in rows]
+        alarms = {new: self.alarms[old] for new, old in enumerate(rows) if old in self.alarms}
+        self.alarms = defaultdict(AlarmSeries, alarms)
 
 
 def _parts(name: Name) -> tuple[str, ...]:
