@@ -91,8 +91,9 @@ class _Shape:
         paths = {field.path for field in fields}
         # A field inside another field's value is found in that value, after decoding.
         self._stems = {path: _shortest_prefix(path, paths) for path in paths}
-        wanted = {self._stems[field.path] for field in gathered}
-        kind = _struct({stem: Any if stem in wanted else None for stem in self._stems.values()})
+        # The decoder searches a struct's names in order, so those that events have come first.
+        wanted = dict.fromkeys((self._stems[field.path] for field in gathered), Any)
+        kind = _struct(wanted | {stem: None for stem in self._stems.values() if stem not in wanted})
         self.decode = msgspec.json.Decoder(kind).decode
         self.empty = kind()
 
@@ -109,7 +110,7 @@ class _Shape:
 def _struct(types: Mapping[tuple[str, ...], Any]) -> Any:
     """A struct type, nested as the paths in `types` are."""
     members = {}
-    for name in {path[0] for path in types}:
+    for name in dict.fromkeys(path[0] for path in types):
         inner = {path[1:]: kind for path, kind in types.items() if path[0] == name}
         members[name] = inner[()] if () in inner else _struct(inner) | None
     return msgspec.defstruct(

@@ -22,7 +22,8 @@ MORE_FOLLOW = 0  # `parts`, until a payload's length is known
 
 _PREFIX = struct.Struct("<3sBI")
 _HEADER = struct.Struct("<BQIII")
-_ZSTD = pa.Codec("zstd", compression_level=1)
+# Twice as fast as level 1, for 10 to 30% more bytes. Events wait while it runs.
+_ZSTD = pa.Codec("zstd", compression_level=-5)
 
 
 class Kind(IntEnum):

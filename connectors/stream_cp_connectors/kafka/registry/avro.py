@@ -6,6 +6,7 @@ The registry client's deserializer takes three times as long, and fails on a bad
 import io
 import json
 from collections.abc import Mapping
+from math import isfinite
 from typing import Any
 
 import fastavro
@@ -26,12 +27,13 @@ class Reader:
     def __init__(self, registry: Registry, schema: Any, fields: Mapping[str, Field]) -> None:
         self._types: dict[str, Any] = {}
         self._names: dict[tuple[str, Paths], str] = {}
+        self._field_names: set[str] = set()
         for _, referred in registry.references(schema, set()):
             fastavro.parse_schema(json.loads(referred.schema_str), self._types)
         written = fastavro.parse_schema(json.loads(schema.schema_str), self._types)
         paths = frozenset(field.path for field in fields.values())
         self._schema = fastavro.parse_schema(self._lenient(written, paths))
-        self._wanted = {path[0] for path in paths}
+        self._wanted = {path[0] for path in paths} & self._field_names
 
     def __call__(self, message: bytes, start: int) -> Any:
         body = io.BytesIO(message[start:])
@@ -42,8 +44,9 @@ class Reader:
             raise ValueError("it is longer than the schema accounts for")
         if not isinstance(event, dict):
             return event
-        for name in self._wanted.intersection(event):
-            if type(value := event[name]) not in _AS_IN_JSON:
+        for name in self._wanted:
+            kind = type(value := event.get(name))
+            if not (isfinite(value) if kind is float else kind in _AS_IN_JSON):
                 event[name] = as_json_value(value)
         return event
 
@@ -63,6 +66,7 @@ class Reader:
         for part in {"items", "values"} & schema.keys():
             schema[part] = self._lenient(schema[part], frozenset([()] if paths else []))
         if "fields" in schema:
+            self._field_names.update(each["name"] for each in schema["fields"])
             schema["fields"] = [
                 {"name": each["name"], "type": self._lenient(each["type"], _within(each, paths))}
                 for each in schema["fields"]
