@@ -94,8 +94,9 @@ def _fill(core_address: int, address: int) -> bool:
     while filling.windows_done < filling.windows.size:
         wanted = row(filling.windows, filling.windows_done, TO_FILL)
         slot = row(core.state.slots, wanted.slot, SLOT)
-        if wanted.entry:
-            slot = record_at(block_address(heap, wanted.entry) - core.wiring.window, SLOT)
+        if wanted.entry:  # a class's entry is the end of a slot, from its window on
+            own_window = record_at(block_address(heap, wanted.entry), WINDOW)
+            slot = record_at(address_of(own_window) - core.wiring.window, SLOT)
         window = window_of(core, slot)
         window.sorted.newest = wanted.seen - wanted.count + filling.pushed
         select_form(core, wanted.form)
