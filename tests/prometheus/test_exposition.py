@@ -1,7 +1,7 @@
 import math
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -12,6 +12,7 @@ ROWS = st.lists(st.tuples(st.text('a\\"\né{} '), st.integers(0, 2**53), st.floa
 
 @settings(derandomize=True, deadline=None)
 @given(ROWS)
+@example([("a", 1, math.nan), ("b", 2, 0.5)])
 def test_every_value_and_label_reads_back_and_a_nan_has_no_line(rows):
     keys, counts, figures = zip(*rows, strict=True) if rows else ((), (), ())
     samples = [

@@ -60,9 +60,9 @@ def expose(families: Sequence[Family], label_sets: Sequence[str]) -> list[bytes 
         if np.isnan(values).all():  # as most are, since a model has only some kinds of figure
             continue
         is_count = (values >= 0) & (values < 2**53) & (values == np.floor(values))
-        others = pl.Series(values[~is_count], nan_to_null=True).cast(pl.String).to_arrow()
+        others = pl.Series(values[~is_count], nan_to_null=True).cast(pl.String).fill_null("")
         counts = np.where(is_count, values, -1).astype(np.int64)
-        texts = *_text_of(frame), *_text_of(labels), *_text_of(others)
+        texts = *_text_of(frame), *_text_of(labels), *_text_of(others.to_arrow())
         size = run_compiled(_write_lines, spare, counts, *texts)
         pieces.append(spare[:size].data)
         spare = spare[size:]

@@ -45,8 +45,8 @@ class Reader:
         if not isinstance(event, dict):
             return event
         for name in self._wanted:
-            kind = type(value := event.get(name))
-            if not (isfinite(value) if kind is float else kind in _AS_IN_JSON):
+            value = event.get(name)
+            if not (isfinite(value) if type(value) is float else type(value) in _AS_IN_JSON):
                 event[name] = as_json_value(value)
         return event
 
