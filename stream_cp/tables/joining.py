@@ -26,6 +26,7 @@ def joined_column(tables: Sequence[pa.Table], name: str) -> pa.Array:
 
 
 def combine(tables: Sequence[pa.Table]) -> pa.Table:
+    """One table with the rows of all, and every column that any has."""
     tables = [table for table in tables if len(table)] or tables[:1]
     try:
         return pa.concat_tables(tables, promote_options="default")

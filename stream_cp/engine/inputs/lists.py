@@ -56,6 +56,7 @@ class ClassTable:
 
 
 def read_labels(column: Any, refused: Refusals, field: str = "label") -> Labels:
+    """A column of numbers or classes. The rows that cannot be read are added to `refused`."""
     if is_numeric_array(column):
         values = column.astype(np.float64, copy=False)
         # A float would blur a class that is a larger integer.
@@ -82,6 +83,7 @@ def shared_list(values: Sequence[float] | NDArray[Any]) -> Lists:
 
 
 def read_lists(column: Any, field: str, refused: Refusals) -> Lists:
+    """A matrix, or a column whose cells are lists of numbers."""
     if isinstance(column, np.ndarray) and column.ndim == 2 and column.dtype.kind in "fiu":
         return _from_matrix(column)
     array = read_field(FieldType.NUMBERS, column, field, refused)
@@ -110,6 +112,7 @@ def as_column(probabilities: Any) -> Any:
 
 
 def read_classes(column: Any, refused: Refusals) -> Classes:
+    """A `ClassTable`, or a column whose cells have a probability for each class."""
     if isinstance(column, ClassTable):
         matrix = np.asarray(column.matrix, np.float64)
         if matrix.shape[1:] != (len(column.classes),):

@@ -23,13 +23,13 @@ class NameHashes(NamedTuple):
 
 
 def hash_text(text: str) -> int:
-    """It is odd, so never 0."""
+    """A text's 64-bit hash. It is odd, so never 0."""
     digest = hashlib.blake2b(text.encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True) | 1
 
 
 def hash_names(names: Sequence[tuple[Any, ...]]) -> NameHashes:
-    """A tuple is hashed as `ascii` writes it. Each distinct key and rest is written only once."""
+    """A tuple is hashed as `ascii` writes it. Its key, and the rest, are each written once."""
     keys, key_places = _distinct(list(map(itemgetter(0), names)))
     rests, rest_places = _distinct(list(map(itemgetter(1, 2, 3), names)))
     starts = list(map([b"(%a, " % key for key in keys].__getitem__, key_places))

@@ -18,7 +18,7 @@ from stream_cp.native.pointers import numbers_at, prefetch
 from stream_cp.values.arrays import text_buffers
 
 _ODD, _NULL = 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D
-_SEED = hash("another in each process, so that nobody can choose names that collide")
+_SEED = hash("seed")  # differs between processes, so names cannot be chosen to collide
 _AHEAD = 12  # rows
 
 

@@ -15,6 +15,7 @@ HAS_POINT = np.array(["prediction" in form.fields for form in FORMS])
 
 
 def masked(values: NDArray[Any], absent: NDArray[np.bool_]) -> Any:
+    """A column for Arrow, with a null in each `absent` row."""
     return pa.array(values, mask=absent) if absent.any() else values
 
 
