@@ -55,9 +55,10 @@ def meaning_of(entry: Record, known: int, word: Any) -> int:
 @kernel
 def read_class(entry: Record, name: Any) -> tuple[float, float, bool]:
     """A label or a class: as a number, NaN if it is none, and as a code."""
-    number, is_read = read_number(entry, name)
-    if is_read:
-        return number, number, abs(number) < EXACT_INTEGERS  # a float would blur a larger class
+    if objects.type_of(name) != entry.objects.text:
+        number, is_read = read_number(entry, name)
+        if is_read:
+            return number, number, abs(number) < EXACT_INTEGERS  # a float would blur a larger one
     address = meaning_of(entry, entry.objects.known_classes, name)
     if not address:
         return np.nan, np.nan, False
