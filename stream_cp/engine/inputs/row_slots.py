@@ -15,10 +15,10 @@ MANY_ROWS = 200  # with fewer, a look-up in Python for each row is quicker than 
 
 
 def slots_of_known_keys(names: Names, keys: Any) -> NDArray[np.int32] | None:
-    """The slots of a column of keys that were all met before, if a dict finds them soonest."""
-    if len(keys) < MANY_ROWS and isinstance(keys, pa.StringArray | pa.LargeStringArray):
-        keys = keys.to_pylist()
-    elif type(keys) is np.ndarray and (keys.dtype == object or len(keys) < MANY_ROWS):
+    """The slots of a short column of keys that were all met before; for any other column, None."""
+    if len(keys) >= MANY_ROWS:
+        return None
+    if type(keys) in (np.ndarray, pa.StringArray, pa.LargeStringArray):
         keys = keys.tolist()
     elif type(keys) is not list:
         return None
