@@ -1,5 +1,6 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from tests.engine.streams import records, window_monitor
 
@@ -51,3 +52,12 @@ def test_keys_that_differ_in_any_one_byte_get_their_own_slots():
     for order in (keys, keys, keys[::-1]):
         results = monitor.process(np.zeros(len(keys)), keys=pa.array(order))
         assert results.predictions_table()["key"].to_pylist() == order
+
+
+@pytest.mark.parametrize("column", [lambda keys: keys, pa.array], ids=["list", "Arrow"])
+def test_a_round_that_is_nearly_the_last_one_gets_its_own_slots(column):
+    keys, monitor = [f"k{n}" for n in range(300)], window_monitor()
+    for row, key in [(0, "k0"), (0, "k0"), (299, "k7"), (5, None), (5, None), (5, "k5")]:
+        keys[row] = key  # in place, as a caller may
+        results = monitor.process(np.zeros(300), keys=column(keys))
+        assert results.predictions_table()["key"].to_pylist() == [k or "default" for k in keys]

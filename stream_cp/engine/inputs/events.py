@@ -34,7 +34,7 @@ from stream_cp.engine.inputs.lists import Labels, as_column, read_labels
 from stream_cp.engine.inputs.model_outputs import NO_SOURCES, ModelOutputs
 from stream_cp.engine.inputs.names import NO_SLOT, Names
 from stream_cp.engine.inputs.pool_names import NO_POOLS, read_pools
-from stream_cp.engine.inputs.row_slots import slots_of_known_keys, slots_of_rows
+from stream_cp.engine.inputs.row_slots import note_round, slots_of_known_keys, slots_of_rows
 from stream_cp.engine.inputs.shapes import flattened
 from stream_cp.fields import NAME_FIELDS, FieldType, event_fields
 from stream_cp.guarantees.mondrian import Bins, binned_groups
@@ -295,6 +295,8 @@ class Events:
         columns = {field: read_text(each, field, self.refused) for field, each in varying.items()}
         self._flag(HAS_KEY, given(columns["key"]) if "key" in columns else "key" in self._constants)
         rows = slots_of_rows(names, columns, self._constants, self.size)
+        if is_bare:
+            note_round(names, varying["key"], rows)
         if np.count_nonzero(rows == NO_SLOT):
             self.refused = (
                 dict.fromkeys(np.flatnonzero(rows < 0).tolist(), _LONG_NAME) | self.refused

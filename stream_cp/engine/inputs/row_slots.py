@@ -15,9 +15,9 @@ MANY_ROWS = 200  # with fewer, a look-up in Python for each row is quicker than 
 
 
 def slots_of_known_keys(names: Names, keys: Any) -> NDArray[np.int32] | None:
-    """The slots of a short column of keys that were all met before; for any other column, None."""
+    """The slots of a short column of known keys, or of the last call's again; or else None."""
     if len(keys) >= MANY_ROWS:
-        return None
+        return None if names.index is None else names.index.last_round.slots(keys)
     if type(keys) in (np.ndarray, pa.StringArray, pa.LargeStringArray):
         keys = keys.tolist()
     elif type(keys) is not list:
@@ -27,6 +27,13 @@ def slots_of_known_keys(names: Names, keys: Any) -> NDArray[np.int32] | None:
     except (KeyError, TypeError):
         return None
     return slots if np.count_nonzero(slots) == len(slots) else None  # slot 0 may mean no key
+
+
+def note_round(names: Names, keys: Any, slots: NDArray[np.int32]) -> None:
+    """Keep a column of keys for `slots_of_known_keys`, if it may be one event for each of them."""
+    is_round = MANY_ROWS <= len(slots) <= len(names.by_slot) < 2 * len(slots)
+    if is_round and names.index is not None and slots.min() > 0:  # slot 0 may mean no key
+        names.index.last_round.keep(keys, slots)
 
 
 def slots_of_rows(

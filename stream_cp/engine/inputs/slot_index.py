@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream_cp.engine.inputs.last_round import LastRound
 from stream_cp.native.entries import run_compiled
 from stream_cp.native.hashing import mix
 from stream_cp.native.pointers import numbers_at, prefetch
@@ -26,6 +27,7 @@ class SlotIndex:
     """A cache of slots. It is never stored, so its hashes need hold only in this process."""
 
     def __init__(self) -> None:
+        self.last_round = LastRound()
         self._table = np.zeros(2 * 1024, np.int64)  # pairs of a code and its number, 0 if free
         self._codes = np.zeros(1024 // 2 + 2, np.int64)  # by number
         self._slots = np.zeros(1, np.int32)  # by number
