@@ -29,7 +29,7 @@ from stream_cp.native.hashing import mix
 from stream_cp.native.heap import block_address, block_of, resize
 from stream_cp.native.jit import kernel
 from stream_cp.native.outlined import outlined_kernel
-from stream_cp.native.pointers import numbers_at, record_at, scratch
+from stream_cp.native.pointers import numbers_at, record_at
 from stream_cp.native.records import Record, record
 from stream_cp.parts import DetectorCall
 
@@ -56,11 +56,6 @@ _OVERALL = record(
     staked=np.float64,  # the false-alarm allowance set aside for the classes, so far
     began=np.int64,  # the number of the label where the change on trial began; 0 with no trial
     evidence=np.float64,
-)
-_FOUND = record(
-    addresses=(np.int64, MOST_CLASSES),
-    places=(np.int64, MOST_CLASSES),
-    log_odds=(np.float64, MOST_CLASSES),
 )
 
 CLASSES = record(
@@ -99,25 +94,22 @@ def see_chances(c: DetectorCall, reading: Record) -> bool:
         first = int(codes[1] == positive if is_named else chances[1] <= chances[0])
     else:
         reading.stake /= source.length
-    # Two passes, so that no watch waits for its class's search and logarithm.
-    found, count = scratch(_FOUND), 0
     for turn in range(source.length):
         at = turn ^ first
         address = _entry(c.heap, directory, codes[at], at, _CHANCE_WORDS, most)
-        if address and count < most:
-            own, chance = record_at(address, CLASS_CHANCE), chances[at]
-            chance = min(max(chance, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
-            note(own.journal, own.count, chance)
-            own.count += 1
-            found.addresses[count], found.places[count] = address, at
-            found.log_odds[count], count = quick_log(chance / (1 - chance)), count + 1
-    for index in range(count):
-        own, at = record_at(found.addresses[index], CLASS_CHANCE), found.places[index]
-        reading.value, reading.magnitude = found.log_odds[index], 1.0
+        if not address:
+            continue
+        own, chance = record_at(address, CLASS_CHANCE), chances[at]
+        chance = min(max(chance, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
+        note(own.journal, own.count, chance)
+        own.count += 1
+        reading.value, reading.magnitude = quick_log(chance / (1 - chance)), 1.0
         reading.entropy = mix(c.event.entropy, 1000 + at)
         if see_input(own.watch, own.history, c.settings.limits, reading, c.alarm, not is_raised):
             _report_as_chances(own, c.alarm)
             is_raised, c.alarm.has_class, c.alarm.class_place = True, True, at
+        if most == 1:
+            break
     return is_raised
 
 
