@@ -28,8 +28,8 @@ from stream_cp_connectors.codec.records import encode_alarms, encode_table
 from stream_cp_connectors.kafka import frames
 from stream_cp_connectors.kafka.clients import connect
 from stream_cp_connectors.kafka.clients.interface import Messages, Place
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.events import (
-    MessageDecoder,
     fields_of,
     from_bytes,
     has_prediction,

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_cp_connectors.codec.records import encode_alarms, encode_table
 from stream_cp_connectors.kafka.clients.interface import Messages, Place
-from stream_cp_connectors.kafka.events import MessageDecoder
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.settings import load_settings
 

@@ -26,7 +26,7 @@ def published(shard, *reports):
     messages = Messages([0] * len(reports), [0] * len(reports), list(reports))
     return [
         (each.output, each.record["incident"], each.record)
-        for each in shard.obey(Place("c", 0), messages)
+        for each in shard.apply_commands(Place("c", 0), messages)
     ]
 
 

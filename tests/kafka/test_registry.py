@@ -19,8 +19,9 @@ from google.protobuf import (
 )
 
 from stream_cp_connectors.kafka.clients.interface import Messages, Place
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
-from stream_cp_connectors.kafka.events import MessageDecoder, fields_of, refusals_of
+from stream_cp_connectors.kafka.events import fields_of, refusals_of
 from stream_cp_connectors.settings import load_settings
 from tests.kafka.deployment import eventually
 from tests.services.registry import options_for, page, record, serving

@@ -1,7 +1,7 @@
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from stream_cp_connectors.kafka.pairing import Sighting, judge
+from stream_cp_connectors.kafka.copartitioning import SampledEvent, diagnose
 from tests.kafka.deployment import eventually
 from tests.kafka.events import pairs, without
 
@@ -101,17 +101,17 @@ def test_added_partitions_are_taken_up(deployment, repartition):
 
 
 def test_a_key_shows_where_its_labels_belong_though_they_come_days_late():
-    predictions = [Sighting("a", f"new{n}", False, None, 0) for n in range(5)]
-    assert judge([*predictions, Sighting("a", "old", True, None, 1)]).astray
-    assert not any(judge([*predictions, Sighting("a", "old", True, None, 0)]))
+    predictions = [SampledEvent("a", f"new{n}", False, None, 0) for n in range(5)]
+    assert diagnose([*predictions, SampledEvent("a", "old", True, None, 1)]).misplaced
+    assert not any(diagnose([*predictions, SampledEvent("a", "old", True, None, 0)]))
 
 
 def test_topics_keyed_by_id_work_but_are_pointed_out():
     events = [
-        Sighting("a", str(n), is_label, None, n % 3)
+        SampledEvent("a", str(n), is_label, None, n % 3)
         for n in range(30)
         for is_label in (False, True)
     ]
-    pairing = judge(events)
-    assert not pairing.astray
-    assert "1 of 1 recent keys are spread" in pairing.spread
+    diagnosis = diagnose(events)
+    assert not diagnosis.misplaced
+    assert "1 of 1 recent keys are spread" in diagnosis.spread

@@ -26,7 +26,7 @@ def hang_at_times(writer, records, checkpoints, assignment):
         time.sleep(3600)
 
 
-HANGING = {"transactions._write": hang_at_times, "transactions.PATIENCE_SECONDS": 0.5}
+HANGING = {"transactions._write": hang_at_times, "transactions.COMMIT_SECONDS": 0.5}
 
 
 def test_an_unanswered_commit_happens_once_and_needs_no_restore(deployment, client):

@@ -14,8 +14,8 @@ def check(config: ConfigFile = None, overrides: Overrides = None) -> None:
 
     settings = load_settings(config, overrides)
 
+    from stream_cp_connectors.kafka.check import findings
     from stream_cp_connectors.kafka.clients import connect
-    from stream_cp_connectors.kafka.readiness import findings
 
     with closing(connect(settings.kafka)) as cluster:
         for level, text in findings(cluster, settings):

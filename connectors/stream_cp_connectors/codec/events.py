@@ -1,5 +1,6 @@
 """Decodes JSON events to columns."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ import numpy as np
 from stream_cp.engine import Rejection
 from stream_cp.tables.reader import ColumnReader, Columns, Refused, no_columns
 from stream_cp.tables.settings import Field
+from stream_cp.values.scalars import read_text
 from stream_cp_connectors.codec.settings import InputSettings
 
 MAX_NESTING = 256
@@ -134,6 +136,19 @@ def descend(objects: Any, path: Iterable[str]) -> list[Any]:
     for step in path:
         objects = [parent.get(step) if isinstance(parent, dict) else None for parent in objects]
     return objects
+
+
+def as_json_value(value: Any) -> Any:
+    """Spell out what JSON would lose: a NaN would pass for absent, and bytes turn to base64."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, bytes):
+        return read_text(value)
+    if isinstance(value, dict):
+        return {name: as_json_value(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(as_json_value, value))
+    return value
 
 
 _TOMBSTONE = Rejection("tombstone", "the message has no value")

@@ -13,13 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_cp.engine.inputs.names import DEFAULT_KEY
 from stream_cp.fields import FieldType
 from stream_cp.tables.batch import Batch
 from stream_cp.tables.reader import Columns
+from stream_cp_connectors.codec.events import as_json_value
 from stream_cp_connectors.codec.records import MAX_ORIGINAL_BYTES
 from stream_cp_connectors.kafka.clients.interface import BATCH_BYTES, Cluster, Place, Writer
 from stream_cp_connectors.kafka.errors import KafkaFailure
-from stream_cp_connectors.kafka.events import DEFAULT_KEY, as_json_value, lone_labels, needs_id
+from stream_cp_connectors.kafka.events import lone_labels, needs_id
 from stream_cp_connectors.kafka.repartition import partition_of
 from stream_cp_connectors.kafka.topics import Topology, await_topics, batch_limit
 from stream_cp_connectors.settings import Settings

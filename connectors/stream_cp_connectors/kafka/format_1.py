@@ -20,12 +20,13 @@ from numpy.typing import NDArray
 
 from stream_cp.config import Config
 from stream_cp.engine import Engine, Name, Served, reconcile
+from stream_cp.engine.inputs.names import DEFAULT_KEY
 from stream_cp.engine.inputs.served import NOT_SERVED
 from stream_cp.errors import SnapshotError
 from stream_cp.scores.codes import class_code
 from stream_cp.tables.joining import column
 from stream_cp_connectors.kafka import logs
-from stream_cp_connectors.kafka.events import DEFAULT_KEY, fields_of, has_prediction, texts
+from stream_cp_connectors.kafka.events import fields_of, has_prediction, texts
 from stream_cp_connectors.kafka.published import Incident, Published
 from stream_cp_connectors.kafka.snapshots import Header, as_file
 

@@ -9,17 +9,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from stream_cp.engine.inputs.names import DEFAULT_KEY
 from stream_cp.tables.joining import combine
 from stream_cp_connectors.errors import InputError
 from stream_cp_connectors.files.inputs import Inputs
 from stream_cp_connectors.kafka import logs
-from stream_cp_connectors.kafka.events import (
-    DEFAULT_KEY,
-    fields_of,
-    has_prediction,
-    texts,
-    to_bytes,
-)
+from stream_cp_connectors.kafka.events import fields_of, has_prediction, texts, to_bytes
 from stream_cp_connectors.kafka.shard import Shard, Warm
 from stream_cp_connectors.kafka.snapshots import Stream
 from stream_cp_connectors.settings import Settings
@@ -52,8 +47,8 @@ class History:
                 sources.setdefault(source, stream)
         if not sources:
             return
-        taught = _taught(shard)
-        cold = {source: stream for source, stream in sources.items() if source not in taught}
+        learned = _with_scores(shard)
+        cold = {source: stream for source, stream in sources.items() if source not in learned}
         shard.do(Warm(list(sources), to_bytes(self._select(cold)) if cold else b""))
 
     def _select(self, streams: dict[Stream, Stream]) -> pa.Table:
@@ -65,7 +60,7 @@ class History:
         return pa.table(columns | {"model_version": versions})
 
 
-def _taught(shard: Shard) -> set[Stream]:
+def _with_scores(shard: Shard) -> set[Stream]:
     """The streams that have scores, each also under its key alone."""
     slots = shard.engine.keys()
     names = [slots["names"][slot] for slot in np.flatnonzero(slots["scores"] * slots["live"])]

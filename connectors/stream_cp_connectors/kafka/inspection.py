@@ -30,7 +30,7 @@ def stored_shards(
             shard = Recovery(cluster, reader, topology, partition).run(target)
             if shard.sequence:
                 if kafka.topic("commands") in existing:
-                    _obey(cluster, reader, shard, topology)
+                    _apply_commands(cluster, reader, shard, topology)
                 yield shard
             del shard  # or two would be held at once
 
@@ -72,7 +72,7 @@ def request_reset(
     return False
 
 
-def _obey(cluster: Cluster, reader: Reader, shard: Shard, topology: Topology) -> None:
+def _apply_commands(cluster: Cluster, reader: Reader, shard: Shard, topology: Topology) -> None:
     commands = topology.place("commands", shard.partition)
     start, end = cluster.bounds([commands])[commands]
     if not shard.was_recreated(commands.topic, topology.ids[commands.topic]):
@@ -80,5 +80,5 @@ def _obey(cluster: Cluster, reader: Reader, shard: Shard, topology: Topology) ->
     reader.start(commands, start)
     while reader.position(commands) < end:
         if messages := reader.poll(*POLL).get(commands):
-            shard.obey(commands, messages)
+            shard.apply_commands(commands, messages)
     reader.stop([commands])

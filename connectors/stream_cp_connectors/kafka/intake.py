@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from stream_cp_connectors.kafka import logs
 from stream_cp_connectors.kafka.clients.interface import Cluster, Messages, Place, Reader
-from stream_cp_connectors.kafka.events import MessageDecoder
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.merge import Queue, merge
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.kafka.topics import Topology
@@ -23,17 +23,13 @@ class Intake:
     def __init__(
         self, cluster: Cluster, reader: Reader, topology: Topology, decoder: MessageDecoder
     ) -> None:
-        self._cluster, self._reader, self._topology, self._decoder = (
-            cluster,
-            reader,
-            topology,
-            decoder,
-        )
+        self._cluster, self._reader = cluster, reader
+        self._topology, self._decoder = topology, decoder
         self._deletes = 0
         self._reading: list[Place] = []
         self._paused: set[Place] = set()
         self._queues: dict[Place, Queue] = {}
-        self._obeying: dict[Shard, int] = {}  # the end of the commands that were waiting for it
+        self._awaiting_commands: dict[Shard, int] = {}  # up to this offset
 
     def open(self, shard: Shard) -> None:
         """Start on a shard's commands. Its events follow once those are done, and it is saved."""
@@ -57,12 +53,12 @@ class Intake:
             shard.follow(topic, topic_id)
         commands = self._topology.place("commands", shard.partition)
         self._start(commands, shard)
-        self._obeying[shard] = bounds[commands].end
+        self._awaiting_commands[shard] = bounds[commands].end
         self._start_events()
 
     def close(self) -> None:
         self._reader.stop(self._reading)
-        self._reading, self._paused, self._queues, self._obeying = [], set(), {}, {}
+        self._reading, self._paused, self._queues, self._awaiting_commands = [], set(), {}, {}
 
     def take(self, polled: dict[Place, Messages], limit: int) -> Iterator[tuple[int, pa.Table]]:
         """The events that are ready, by shard. With repartitioning, all come under shard 0."""
@@ -102,11 +98,11 @@ class Intake:
         self._reading.append(place)
 
     def _start_events(self) -> None:
-        for shard, end in list(self._obeying.items()):
+        for shard, end in list(self._awaiting_commands.items()):
             commands, *repartitioned = self._topology.private_inputs(shard.partition)
             if self._reader.position(commands) < end or not shard.is_saved or shard.is_provisional:
                 continue
-            del self._obeying[shard]
+            del self._awaiting_commands[shard]
             sources = self._topology.sources(shard.partition)
             for place in sources + repartitioned:
                 self._start(place, shard)

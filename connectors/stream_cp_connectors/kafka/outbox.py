@@ -20,7 +20,7 @@ from stream_cp_connectors.kafka.clients.interface import (
     Cluster,
     Place,
 )
-from stream_cp_connectors.kafka.clients.patience import in_background
+from stream_cp_connectors.kafka.clients.timeouts import in_background
 from stream_cp_connectors.kafka.events import COPY, rejected_records, texts
 from stream_cp_connectors.kafka.pool_incidents import HOME, Report, is_shared
 from stream_cp_connectors.kafka.pruning import Pruner

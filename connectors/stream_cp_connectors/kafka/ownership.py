@@ -103,6 +103,8 @@ class Restores:
 
 
 class Ownership:
+    """`shards` has those that are ready for work, by partition."""
+
     def __init__(
         self, settings: Settings, reader: Reader, topology: Topology, metrics: ServiceMetrics
     ) -> None:
@@ -126,7 +128,7 @@ class Ownership:
         return are_saved and not is_busy and any(shard.is_provisional for shard in shards)
 
     def release(self) -> None:
-        """A rebalance takes every partition away, and gives most back: keep their shards by."""
+        """A rebalance takes every partition away, and gives most back, so the shards are parked."""
         if self._restores:
             self._restores.cancel()
         self._parked |= {

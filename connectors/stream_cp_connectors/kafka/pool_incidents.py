@@ -15,9 +15,10 @@ from typing import Any, Self
 import msgspec
 
 from stream_cp.drift.alarm import ALL_KEYS, Alarm, IncidentEnd
+from stream_cp.drift.raised import SEVERITIES
 
 HOME = 0  # the partition whose owner merges
-_SEVERITIES = (None, "info", "warning", "critical")
+_SEVERITIES = (None, *SEVERITIES)
 
 Record = dict[str, Any]
 

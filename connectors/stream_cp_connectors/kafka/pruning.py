@@ -6,7 +6,7 @@ from functools import partial
 
 from stream_cp_connectors.kafka import logs
 from stream_cp_connectors.kafka.clients.interface import Cluster, Place
-from stream_cp_connectors.kafka.clients.patience import in_background
+from stream_cp_connectors.kafka.clients.timeouts import in_background
 from stream_cp_connectors.kafka.errors import KafkaFailure
 from stream_cp_connectors.prometheus.service import ServiceMetrics
 

@@ -8,19 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from confluent_kafka import murmur2
 
+from stream_cp.engine.inputs.names import DEFAULT_KEY
+from stream_cp.tables.batch import CODE, REASON
 from stream_cp.tables.joining import column, combine
 from stream_cp.tables.reader import no_columns
 from stream_cp_connectors.codec.records import MAX_ORIGINAL_BYTES
 from stream_cp_connectors.kafka import frames
 from stream_cp_connectors.kafka.clients.interface import Messages, Place
 from stream_cp_connectors.kafka.events import (
-    CODE,
     COPY,
     CUT,
-    DEFAULT_KEY,
     OFFSET,
     PARTITION,
-    REASON,
     TEXT,
     TOPIC,
     fields_of,
@@ -50,13 +49,14 @@ def shares(
     """The events of each shard. Each gets a `COPY` of a label that has an id and no key."""
     keys = texts(events, "key")
     names = keys.fill_null(DEFAULT_KEY).dictionary_encode()
-    homes = np.array([home_of(name, shards) for name in names.dictionary.to_pylist()], np.int32)
-    home, keyless = homes[names.indices.to_numpy()], np.zeros(len(events), bool)
+    homes = np.array([home_of(name, shards) for name in names.dictionary.to_pylist()])
+    home, keyless = homes[names.indices.to_numpy()], np.zeros(0, np.intp)
     if keys.null_count:
         by_id = pc.and_(lone_labels(fields_of(events)), column(events, "id").is_valid())
-        keyless = pc.and_(keys.is_null(), by_id).to_numpy(False)
-    for shard in range(shards):
-        if len(rows := np.flatnonzero((home == shard) | keyless)):
+        keyless = np.flatnonzero(pc.and_(keys.is_null(), by_id))
+    ends = np.bincount(home, minlength=shards).cumsum()
+    for shard, own in enumerate(np.split(np.argsort(home, kind="stable"), ends[:-1])):
+        if len(rows := np.union1d(own, keyless) if len(keyless) else own):
             yield shard, events.take(rows).append_column(COPY, pa.array(home[rows] != shard))
 
 

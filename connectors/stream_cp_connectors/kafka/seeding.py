@@ -7,13 +7,14 @@ from pathlib import Path
 import msgspec
 
 from stream_cp.engine import Engine
+from stream_cp.engine.inputs.names import DEFAULT_KEY
 from stream_cp.errors import ConfigError
 from stream_cp_connectors.kafka import frames
 from stream_cp_connectors.kafka.backfill import Backfill, is_backfill
 from stream_cp_connectors.kafka.clients.interface import Cluster, Writer
-from stream_cp_connectors.kafka.events import DEFAULT_KEY, MessageDecoder
+from stream_cp_connectors.kafka.copartitioning import sample
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.outbox import SLICES_A_COMMIT
-from stream_cp_connectors.kafka.pairing import sample
 from stream_cp_connectors.kafka.pool_incidents import HOME, PoolIncident
 from stream_cp_connectors.kafka.repartition import PARTITIONERS, Partitioner, partition_of
 from stream_cp_connectors.kafka.shard import Entry
@@ -117,10 +118,10 @@ def _fitting_partitioners(
     """A key whose state went to another partition than its events would silently start afresh."""
     if topology.shards == 1 or settings.kafka.repartition:
         return [partition_of]
-    sightings = sample(cluster, topology, MessageDecoder(settings))
+    sampled = sample(cluster, topology, MessageDecoder(settings))
     seen = {
         (each.key or DEFAULT_KEY, each.partition)
-        for each in sightings
+        for each in sampled
         if not (each.is_label or each.problem)
     }
     fitting = [

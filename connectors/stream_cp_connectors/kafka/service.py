@@ -9,16 +9,17 @@ from threading import Event, Thread
 from typing import TypeVar
 
 from stream_cp.engine import Engine
+from stream_cp.engine.inputs.names import DEFAULT_KEY
 from stream_cp.engine.preview.changes import ChangeTracker
 from stream_cp_connectors.kafka import logs
 from stream_cp_connectors.kafka.backlog import watching_backlog
 from stream_cp_connectors.kafka.clients import connect
 from stream_cp_connectors.kafka.clients.interface import Cluster, Member, Reader
+from stream_cp_connectors.kafka.copartitioning import diagnose_newest
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
-from stream_cp_connectors.kafka.events import DEFAULT_KEY, MessageDecoder
 from stream_cp_connectors.kafka.history import History
 from stream_cp_connectors.kafka.memory import container_warning, in_mib, service_bytes
-from stream_cp_connectors.kafka.pairing import examine
 from stream_cp_connectors.kafka.preflight import preflight
 from stream_cp_connectors.kafka.session import Context, Session
 from stream_cp_connectors.kafka.topics import TopicMismatch, Topology, prepare
@@ -45,7 +46,7 @@ def serve(settings: Settings, stopping: Event) -> None:
             stack.enter_context(watching_backlog(settings.kafka, metrics.service))
             preflight(cluster, settings)
             topology = prepare(cluster, settings)
-            _check_pairing(cluster, topology, context.decoder)
+            _check_partitioning(cluster, topology, context.decoder)
         if warning := container_warning(settings.engine):
             logs.warning(warning)
         kafka, memory = settings.kafka, in_mib(service_bytes(settings.engine))
@@ -108,11 +109,11 @@ def _compile(settings: Settings) -> None:
     engine.reset(DEFAULT_KEY)
 
 
-def _check_pairing(cluster: Cluster, topology: Topology, decoder: MessageDecoder) -> None:
+def _check_partitioning(cluster: Cluster, topology: Topology, decoder: MessageDecoder) -> None:
     """A first start is refused while no label has been wasted. A restart must not be held up."""
-    pairing = examine(cluster, topology, decoder)
+    diagnosis = diagnose_newest(cluster, topology, decoder)
     state = [topology.place("state", shard) for shard in range(topology.shards)]
-    if pairing.astray and not any(end for _, end in cluster.bounds(state).values()):
-        raise TopicMismatch(pairing.astray)
-    for finding in filter(None, pairing):
+    if diagnosis.misplaced and not any(end for _, end in cluster.bounds(state).values()):
+        raise TopicMismatch(diagnosis.misplaced)
+    for finding in filter(None, diagnosis):
         logs.warning(finding)

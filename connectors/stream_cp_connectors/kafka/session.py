@@ -27,8 +27,9 @@ from stream_cp_connectors.kafka.clients.interface import (
     Place,
     Reader,
 )
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.errors import KafkaFailure
-from stream_cp_connectors.kafka.events import COPY, MessageDecoder
+from stream_cp_connectors.kafka.events import COPY
 from stream_cp_connectors.kafka.history import History
 from stream_cp_connectors.kafka.intake import Intake
 from stream_cp_connectors.kafka.outbox import Outbox
@@ -57,6 +58,8 @@ class Context:
 
 
 class Session:
+    """One set of clients, and the shards that were restored through them."""
+
     def __init__(
         self,
         context: Context,
@@ -66,12 +69,8 @@ class Session:
         reader: Reader,
         transactions: Transactions,
     ) -> None:
-        self._context, self._topology, self._member, self._reader = (
-            context,
-            topology,
-            member,
-            reader,
-        )
+        self._context, self._topology = context, topology
+        self._member, self._reader = member, reader
         self._metrics = context.metrics.service
         self._owned = Ownership(context.settings, reader, topology, self._metrics)
         self._intake = Intake(cluster, reader, topology, context.decoder)
@@ -95,8 +94,8 @@ class Session:
     def _work(self) -> None:
         while not (self._context.stopping.is_set() or self._watchdog.topics_changed()):
             if self._owned.must_reload:
-                self._follow(None)
-            self._follow(self._member.poll())
+                self._reassign(None)
+            self._reassign(self._member.poll())
             if self._assignment:
                 self._turn(self._assignment)
                 self._assigned_at = time.monotonic()
@@ -105,7 +104,7 @@ class Session:
             self._metrics.ready = bool(self._assignment) and not self._owned.is_restoring
             self._context.metrics.refresh([each.engine for each in self._owned.shards.values()])
         if self._assignment:
-            self._leave_snapshots(self._assignment)
+            self._write_final_snapshots(self._assignment)
 
     def _check_joining(self) -> None:
         """A client can wait for minutes on a coordinator that has died."""
@@ -113,7 +112,8 @@ class Session:
         if time.monotonic() - self._assigned_at > seconds:
             raise KafkaFailure(f"cannot join the group: no answer in {seconds:g} s")
 
-    def _follow(self, assignment: Assignment | None) -> None:
+    def _reassign(self, assignment: Assignment | None) -> None:
+        """If it is another than the last, give up every shard and claim those that it has."""
         if assignment is self._assignment:
             return
         self._assignment = assignment
@@ -138,7 +138,7 @@ class Session:
             _log_alarms(alarms)
         polled = self._poll()
         started = time.monotonic()
-        self._obey(polled)
+        self._apply_commands(polled)
         batches = [(shard, self._process(shard, each)) for shard, each in self._events(polled)]
         self._commit(assignment)
         self._size_batch(time.monotonic() - started)
@@ -149,7 +149,7 @@ class Session:
         if self._publisher:
             is_busy = 2 * sum(len(each.offsets) for each in polled.values()) >= self._batch_limit
             self._publisher.publish(self._owned.shards.values(), is_busy)
-        self._watchdog.check_pairing(self._owned.shards.values())
+        self._watchdog.check_partitioning(self._owned.shards.values())
         for shard in self._owned.shards.values():
             if shard.wants_snapshot and not self._outbox.snapshots:  # one at a time bounds memory
                 self._outbox.begin_snapshot(shard)
@@ -166,7 +166,9 @@ class Session:
         self._polled_at = time.monotonic()
         return polled
 
-    def _private(self, name: str, polled: dict[Place, Messages]) -> Iterator[tuple[Shard, Place]]:
+    def _consume_own(
+        self, name: str, polled: dict[Place, Messages]
+    ) -> Iterator[tuple[Shard, Place]]:
         """The shards that have messages on one of our topics. They count as consumed."""
         for place, messages in polled.items():
             if place.topic == self._topology.kafka.topic(name):
@@ -174,9 +176,9 @@ class Session:
                 shard.advance(place, messages.offsets[-1] + 1)
                 yield shard, place
 
-    def _obey(self, polled: dict[Place, Messages]) -> None:
-        for shard, place in self._private("commands", polled):
-            for done in shard.obey(place, polled[place]):
+    def _apply_commands(self, polled: dict[Place, Messages]) -> None:
+        for shard, place in self._consume_own("commands", polled):
+            for done in shard.apply_commands(place, polled[place]):
                 if isinstance(done, Report):
                     self._outbox.publish(done)
                 else:
@@ -193,7 +195,7 @@ class Session:
                 self._outbox.add("repartitioned", target, records)
         for place, offset in self._intake.offsets().items():
             shards[place.partition % self._topology.shards].advance(place, offset)
-        for shard, place in self._private("repartitioned", polled):
+        for shard, place in self._consume_own("repartitioned", polled):
             events = repartition.arrivals(place, polled[place])
             if pc.all(events[COPY]).as_py() and not shard.engine.counters()["predictions"]:
                 continue  # no key lives here, as when the stream has none
@@ -228,7 +230,7 @@ class Session:
         _log_alarms(results.alarms)
         self._watchdog.check_clock(shard, results)
 
-    def _leave_snapshots(self, assignment: Assignment) -> None:
+    def _write_final_snapshots(self, assignment: Assignment) -> None:
         """So the next owner, perhaps a newer release, has no journal to replay."""
         self._outbox.abandon_snapshots()
         for shard in self._owned.shards.values():

@@ -103,7 +103,7 @@ class Shard:
         self.apply(step)
         self._unsealed.steps.append(step)
 
-    def obey(self, place: Place, messages: Messages) -> list[Reset | Report]:
+    def apply_commands(self, place: Place, messages: Messages) -> list[Reset | Report]:
         """Carry out messages of the commands topic. Gives the resets, and what to publish."""
         done: list[Reset | Report] = []
         for frame in frames.unpack_all(place, messages):

@@ -24,11 +24,11 @@ from stream_cp_connectors.kafka.clients.interface import (
     Reader,
     Writer,
 )
-from stream_cp_connectors.kafka.clients.patience import within
+from stream_cp_connectors.kafka.clients.timeouts import within
 from stream_cp_connectors.kafka.errors import NoAnswer
 from stream_cp_connectors.kafka.topics import Topology
 
-PATIENCE_SECONDS = 2  # for one try, unless commits have been slow
+COMMIT_SECONDS = 2  # the timeout of one try, unless commits have been slow
 
 
 class Records(NamedTuple):
@@ -38,10 +38,12 @@ class Records(NamedTuple):
 
 
 class Transactions:
+    """A transactional producer, which is replaced when it does not answer."""
+
     def __init__(
         self, cluster: Cluster, reader: Reader, topology: Topology, transactional_id: str
     ) -> None:
-        self._reader, self._patience = reader, float(PATIENCE_SECONDS)
+        self._reader, self._timeout = reader, float(COMMIT_SECONDS)
         self._longest = topology.kafka.session_timeout_ms / 1000  # a transaction's own timeout
         self._new_writer = partial(cluster.writer, transactional_id, topology.batch_bytes)
         self._writer = self._new_writer(REQUEST_SECONDS)
@@ -61,15 +63,15 @@ class Transactions:
             started = time.monotonic()
             write = partial(_write, self._writer, records, checkpoints, assignment)
             try:
-                within(min(self._patience, self._longest), "commit", write)
+                within(min(self._timeout, self._longest), "commit", write)
             except NoAnswer as silence:
                 logs.warning("trying again with a new producer", error=str(silence))
-                self._patience *= 2
+                self._timeout *= 2
                 self._replace_writer(deadline)
                 if self._reader.checkpoints([place]).get(place) == receipt:
                     return
             else:
-                self._patience = max(PATIENCE_SECONDS, 2 * (time.monotonic() - started))
+                self._timeout = max(COMMIT_SECONDS, 2 * (time.monotonic() - started))
                 return
 
     def close(self) -> None:
@@ -80,7 +82,7 @@ class Transactions:
         Thread(target=self._writer.close, daemon=True).start()
         while time.monotonic() < deadline:
             with suppress(NoAnswer):
-                self._writer = self._new_writer(self._patience)
+                self._writer = self._new_writer(self._timeout)
                 return
         raise NoAnswer(f"cannot commit: no answer in {REQUEST_SECONDS} s")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from stream_cp.engine import Results
 from stream_cp_connectors.kafka import logs
 from stream_cp_connectors.kafka.clients.interface import METADATA_AGE_MS, Cluster
-from stream_cp_connectors.kafka.events import MessageDecoder
-from stream_cp_connectors.kafka.pairing import examine
+from stream_cp_connectors.kafka.copartitioning import diagnose_newest
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.kafka.topics import Topology
 from stream_cp_connectors.prometheus.service import ServiceMetrics
@@ -53,7 +53,7 @@ class Watchdog:
                 },
             )
 
-    def check_pairing(self, shards: Iterable[Shard]) -> None:
+    def check_partitioning(self, shards: Iterable[Shard]) -> None:
         """When labels find no prediction, look for why. Early ones are normal, so back off."""
         if time.monotonic() - self._examined < self._pause:
             return
@@ -61,11 +61,11 @@ class Watchdog:
         unjoined = sum(each["early_labels"] + each["unmatched"] for each in counters)
         grew, self._unjoined = unjoined > self._unjoined, unjoined
         if grew:
-            astray = examine(self._cluster, self._topology, self._decoder).astray
-            self._metrics.mispartitioned.set(bool(astray))
+            misplaced = diagnose_newest(self._cluster, self._topology, self._decoder).misplaced
+            self._metrics.mispartitioned.set(bool(misplaced))
             self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)
-            if astray:
-                logs.warning(astray)
+            if misplaced:
+                logs.warning(misplaced)
         else:
             self._metrics.mispartitioned.set(False)
         self._examined = time.monotonic()

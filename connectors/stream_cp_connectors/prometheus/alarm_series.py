@@ -3,23 +3,23 @@
 from datetime import UTC, datetime
 
 from stream_cp.drift.alarm import ALL_KEYS, Alarm
+from stream_cp.drift.raised import SEVERITIES
 from stream_cp.engine.open_incidents import OpenIncident
 from stream_cp_connectors.prometheus.exposition import label_text
 
 MOST_SHARED = 1000  # series for the alarms of pools and segments
-_RANKS = {None: 2, "info": 0, "warning": 1, "critical": 2}
 _SHOWN_SECONDS = 1800  # for which an alarm pages; until then, no milder one replaces it
 
 
 class AlarmSeries:
-    """The last alarm of each sort, for one key or for all pools."""
+    """The last alarm of each type, for one key or for all pools."""
 
     def __init__(self) -> None:
-        self._by_sort: dict[str, tuple[str, float, int]] = {}
+        self._by_type: dict[str, tuple[str, float, int]] = {}
 
     def note(self, alarm: Alarm, key_labels: str, now: float) -> None:
-        """Show an alarm in place of the last one of its sort."""
-        sort = _labels(
+        """Show an alarm in place of the last one of its type."""
+        type_labels = _labels(
             kind=alarm.kind,
             direction=alarm.direction,
             field=alarm.field,
@@ -29,8 +29,9 @@ class AlarmSeries:
             pool=alarm.pool,
             segment=_segment(alarm.segment),
         )
-        sort, rank = f"{key_labels},{sort}", _RANKS[alarm.severity]
-        _, last_time, last_rank = self._by_sort.get(sort, ("", now, rank))
+        type_labels = f"{key_labels},{type_labels}"
+        rank = SEVERITIES.index(alarm.severity or "critical")
+        _, last_time, last_rank = self._by_type.get(type_labels, ("", now, rank))
         if last_rank > rank and now - last_time < _SHOWN_SECONDS:
             return
         facts = _labels(
@@ -39,14 +40,14 @@ class AlarmSeries:
             summary=alarm.summary,
             onset=_onset(alarm),
         )
-        self._by_sort.pop(sort, None)
-        self._by_sort[sort] = f"{sort},{facts}", now, rank
-        if len(self._by_sort) > MOST_SHARED:
-            del self._by_sort[next(iter(self._by_sort))]
+        self._by_type.pop(type_labels, None)
+        self._by_type[type_labels] = f"{type_labels},{facts}", now, rank
+        if len(self._by_type) > MOST_SHARED:
+            del self._by_type[next(iter(self._by_type))]
 
     def times(self) -> dict[str, float]:
         """When each was raised, by its labels."""
-        return {labels: time for labels, time, _ in self._by_sort.values()}
+        return {labels: time for labels, time, _ in self._by_type.values()}
 
 
 def shared_labels(alarm: Alarm) -> str:

@@ -91,7 +91,7 @@ def incidents(of_keys: NDArray[np.float64], shared: int) -> Family:
 
 
 def last_alarms(times: list[float]) -> Family:
-    """Its label sets are its own: one for each key and sort of alarm."""
+    """Its label sets are its own: one for each key and type of alarm."""
     return _gauge("last_alarm_timestamp_seconds", "When it was last raised.", np.array(times))
 
 

@@ -135,7 +135,7 @@ def _run(job: Job, partitioner: str, state: Path | None) -> Replayed:
             msgspec.msgpack.decode(row.payload, type=Summary)
             for row in sorted(_only(played, Kind.SUMMARY).collect())
         ]
-        counters = _checked_counters(summaries)
+        counters = _checked_counters(summaries, LabelsCheck(job.labels_name))
         manifest = Manifest(job.partitions, partitioner)
         reports = list(alarms.merged((each.reports for each in summaries), manifest.pool_incidents))
         if draft:
@@ -167,12 +167,11 @@ def _kept_on_disk(played: DataFrame) -> DataFrame:
         conf.set(setting, usual)
 
 
-def _checked_counters(summaries: Sequence[Summary]) -> dict[str, int]:
+def _checked_counters(summaries: Sequence[Summary], labels: LabelsCheck) -> dict[str, int]:
     """Stop or warn, as `backtest` does, where the results are not what they seem."""
     if error := next((each.error for each in summaries if each.error), None):
         raise InputError(error)
     counters: Counter[str] = Counter()
-    labels = LabelsCheck(summaries[0].labels.name)
     for each in summaries:
         counters.update(each.counters | {"events": each.events, "rejected": each.rejected})
         labels.merge(each.labels)

@@ -39,6 +39,11 @@ class Job(NamedTuple):
     partitions: int
     keeps_state: bool
 
+    @property
+    def labels_name(self) -> str:
+        """What messages call the DataFrame that has the labels."""
+        return (self.labels or self.forecasts).name
+
     def play(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The function for `mapInArrow`, from a partition's events to all its results."""
         arrivals = parcels.from_spark(batches)
@@ -70,7 +75,7 @@ class Summary(msgspec.Struct):
 class _Task:
     def __init__(self, job: Job, partition: int) -> None:
         self._job, self._partition = job, partition
-        self._summary = Summary(partition, LabelsCheck((job.labels or job.forecasts).name))
+        self._summary = Summary(partition, LabelsCheck(job.labels_name))
         self._starts: list[int] = []  # the first position of each parcel of intervals
         self._schemas: list[tuple[Kind, pa.Schema]] = []
         self._last_time = -np.inf
@@ -101,7 +106,7 @@ class _Task:
         if (first := next(tables, None)) is None:
             return
         compiling.share_kernels()
-        compiling.once_an_executor(job.name, partial(_rehearse, job, first))
+        compiling.once_an_executor(job.name, partial(_compile_kernels, job, first))
         engine, delays = Engine(job.config, job.partitions), DelayCheck(job.config)
         engine.threads = 1  # Spark gives the other cores to other tasks
         for table in chain([first], tables):
@@ -194,7 +199,7 @@ def _all_labelled(columns: Columns) -> bool:
     return labelled and bool(forecast_rows(columns).all())
 
 
-def _rehearse(job: Job, events: pa.Table) -> None:
+def _compile_kernels(job: Job, events: pa.Table) -> None:
     """Compile all that such events need."""
     engine = Engine(job.config, job.partitions)
     _process(engine, as_batch(events.slice(0, 100), 0))

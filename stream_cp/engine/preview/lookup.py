@@ -47,14 +47,14 @@ ENTRY = record(
     is_marked=np.bool_,  # to be removed, unless it comes again
     is_pool=np.bool_,
 )
-SHELF = record(
+CATALOG = record(
     entries=TABLE,  # by slot
     now=np.float64,  # the time of a prediction that has none
     by_class=np.bool_,  # whether a table of classes has a row for each
     young_share=np.bool_,  # whether those are the default sets
 )
 """A replica's tables, which lie in its core's heap."""
-LOOKUP_BATCH = extended(BATCH, shelf=np.int64)
+LOOKUP_BATCH = extended(BATCH, catalog=np.int64)
 
 
 def issue(batch: Record) -> int:
@@ -89,8 +89,8 @@ def _take(core: Record, batch: Record, at: int) -> int:
         )
     if flaw:
         return flaw
-    shelf = record_at(batch.shelf, SHELF)
-    entry = row(shelf.entries, cell(batch.slots, at, np.int32), ENTRY)
+    catalog = record_at(batch.catalog, CATALOG)
+    entry = row(catalog.entries, cell(batch.slots, at, np.int32), ENTRY)
     table = block_address(core.state.heap, entry.table.block) if entry.table.length else 0
     if table and record_at(table, HEADER).form != form:
         if not entry.is_pool:
@@ -105,7 +105,7 @@ def _take(core: Record, batch: Record, at: int) -> int:
     step.prediction = core.event.prediction = cell(batch.predictions, at, np.float64)
     rows = (entry.table.length - HEADER_WORDS) // row_words(core.calibration.tails.size)
     rows, time = rows if table else 0, time_in(batch.target_times, at)
-    time = either(time, either(cell(batch.timestamps, at, np.float64), shelf.now))
+    time = either(time, either(cell(batch.timestamps, at, np.float64), catalog.now))
     core.event.whole = rows > 0 and record_at(table, HEADER).whole > 0
     slot.rounds = rows > 0 and record_at(table, HEADER).rounds > 0
     _issue(core, batch, step, table, rows, time)
@@ -132,9 +132,9 @@ def _issue(core: Record, batch: Record, step: Record, table: int, rows: int, tim
     core.state.counters.predictions += 1
     core.event.entropy = mix(core.rules.seed, core.state.counters.predictions)
     hold(core, batch, step, ticket)
-    shelf = record_at(batch.shelf, SHELF)
-    if core.forecast.gives == CLASSES and shelf.by_class and rows > 0:
-        _look_up_classes(core, ticket, table, rows, shelf.young_share)
+    catalog = record_at(batch.catalog, CATALOG)
+    if core.forecast.gives == CLASSES and catalog.by_class and rows > 0:
+        _look_up_classes(core, ticket, table, rows, catalog.young_share)
     else:
         _interpolate(core, thresholds_of(core, ticket), table, rows, time)
     issue_sets(core, batch, step, slot, ticket)
@@ -219,14 +219,14 @@ def _row_of_class(table: int, rows: int, tails: int, code: float) -> Any:
     return row_at(table, tails, index if row_at(table, tails, index)[KNOT] == code else rows - 1)
 
 
-def shelve(
-    core_address: int, shelf_address: int, slots: Any, lengths: Any, words: Any, source: int
+def store_tables(
+    core_address: int, catalog_address: int, slots: Any, lengths: Any, words: Any, source: int
 ) -> None:
     """Replace these slots' tables. The heap must have room for them all."""
-    heap, shelf = record_at(core_address, CORE).state.heap, record_at(shelf_address, SHELF)
+    heap, catalog = record_at(core_address, CORE).state.heap, record_at(catalog_address, CATALOG)
     start = address_of(words)
     for at in range(len(slots)):
-        entry = row(shelf.entries, slots[at], ENTRY)
+        entry = row(catalog.entries, slots[at], ENTRY)
         if entry.source == source or _takes_over(heap, entry.table, start, lengths[at]):
             entry.source, entry.is_marked, table = source, False, entry.table
             if table.length != lengths[at]:

@@ -123,13 +123,13 @@ class Replica(Engine):
         config = parse_config(settings.config | method)
         if settings.signed:
             config = _SignedConfig(**msgspec.structs.asdict(config))
-        self._shelf = Store(lookup.SHELF, {"entries": np.zeros(2, lookup.ENTRY), "now": np.nan})
-        self._shelf["young_share"] = settings.young_share
-        self._shelf["by_class"] = settings.young_share or config.guarantee.by_class
+        self._catalog = Store(lookup.CATALOG, {"entries": np.zeros(2, lookup.ENTRY), "now": np.nan})
+        self._catalog["young_share"] = settings.young_share
+        self._catalog["by_class"] = settings.young_share or config.guarantee.by_class
         super().__init__(config)
         self.core["rules.never_empty"] = settings.never_empty
         self.names = self._names = _TableNames()  # type: ignore[assignment]
-        self.clock = self._shelf.view("now")
+        self.clock = self._catalog.view("now")
         self._free: list[int] = []
 
     def __len__(self) -> int:
@@ -150,9 +150,9 @@ class Replica(Engine):
         if len(new := np.flatnonzero((slots == NO_TABLE) & (lengths > 0))):
             slots[new] = self._add([names[at] for at in new.tolist()])
         self.core.reserve(HEAP, 2 * (len(words) + len(lengths)))
-        addresses = self.core.address, self._shelf.address
-        run_compiled(lookup.shelve, *addresses, slots, lengths, words, source)
-        is_gone = (slots != NO_TABLE) & (self._shelf["entries"]["table"]["length"][slots] == 0)
+        addresses = self.core.address, self._catalog.address
+        run_compiled(lookup.store_tables, *addresses, slots, lengths, words, source)
+        is_gone = (slots != NO_TABLE) & (self._catalog["entries"]["table"]["length"][slots] == 0)
         freed = [known.pop(names[at]) for at in np.flatnonzero(is_gone).tolist()]
         self._free += [slot for slot in freed if slot != DEFAULT_SLOT]
         known.pop(None, None)
@@ -161,12 +161,12 @@ class Replica(Engine):
 
     def mark(self, source: int) -> None:
         """Mark all of a source's tables. `store` takes the mark off."""
-        entries = self._shelf["entries"]
+        entries = self._catalog["entries"]
         entries["is_marked"] |= (entries["source"] == source) & (entries["table"]["length"] > 0)
 
     def sweep(self, source: int) -> None:
         """Remove a source's tables that are still marked."""
-        entries, known = self._shelf["entries"], self._names.slots
+        entries, known = self._catalog["entries"], self._names.slots
         gone = {*np.flatnonzero(entries["is_marked"] & (entries["source"] == source)).tolist()}
         if gone:
             names = [name for name, slot in known.items() if slot in gone and name is not None]
@@ -185,20 +185,22 @@ class Replica(Engine):
         """It holds no label."""
 
     def new_batch(self) -> Store:
-        return Store(lookup.LOOKUP_BATCH, {"core": self.core.address, "shelf": self._shelf.address})
+        return Store(
+            lookup.LOOKUP_BATCH, {"core": self.core.address, "catalog": self._catalog.address}
+        )
 
     def _compile_advance(self) -> int:
         return compile_hook(lookup.issue, numba.from_dtype(lookup.LOOKUP_BATCH), numba.int64)
 
     def _add(self, names: list[TableName]) -> list[int]:
         slots = [self._free.pop() for _ in range(min(len(names), len(self._free)))]
-        size = len(self._shelf["entries"])
+        size = len(self._catalog["entries"])
         slots += range(size, size + len(names) - len(slots))
-        self._shelf.resize("entries", max(size, slots[-1] + 1))
+        self._catalog.resize("entries", max(size, slots[-1] + 1))
         if DEFAULT_KEY in names:
             self._free.append(slots[place := names.index(DEFAULT_KEY)])
             slots[place] = DEFAULT_SLOT
-        self._shelf["entries"]["is_pool"][slots] = [not name[0] for name in names]
+        self._catalog["entries"]["is_pool"][slots] = [not name[0] for name in names]
         self._names.slots.update(zip(names, slots, strict=True))
         self._names.by_slot += _with_horizons(names)
         return slots

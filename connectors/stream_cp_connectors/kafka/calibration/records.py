@@ -19,7 +19,7 @@ _OVERHEAD = 256  # of a record, besides its settings, names and tables
 
 
 class Update(msgspec.Struct):
-    """Some of a round's tables. Only a round's last update has `ends` and `as_of`."""
+    """Some of a round's tables. Only a round's last update has `ends_full` and `as_of`."""
 
     settings: bytes  # a `ReplicaSettings`, in JSON
     partitions: int  # of the service

@@ -43,14 +43,17 @@ from stream_cp_connectors.kafka.clients.interface import (
     with_schema_id,
 )
 from stream_cp_connectors.kafka.clients.options import client_options
-from stream_cp_connectors.kafka.clients.patience import retried
+from stream_cp_connectors.kafka.clients.timeouts import retried
 from stream_cp_connectors.kafka.clients.tokens import tokens_for
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal, NoAnswer
 from stream_cp_connectors.settings.kafka import KafkaSettings
 
 CONSUME_AT_ONCE = 500  # few enough to stay in the CPU's cache while each column is gathered
 # The client can go on waiting for a dead leader until its next routine look at the metadata.
-WATCHFUL = {"topic.metadata.refresh.interval.ms": 1000, "metadata.max.age.ms": 3 * METADATA_AGE_MS}
+QUICK_METADATA = {
+    "topic.metadata.refresh.interval.ms": 1000,
+    "metadata.max.age.ms": 3 * METADATA_AGE_MS,
+}
 NAMES = {
     "bootstrap_servers": "bootstrap.servers",
     "security_protocol": "security.protocol",
@@ -167,7 +170,9 @@ class ConfluentMember:
 class ConfluentReader:
     def __init__(self, settings: KafkaSettings, frugal: bool) -> None:
         ahead = {"queued.max.messages.kbytes": FRUGAL_BYTES // 1024} if frugal else {}
-        self._consumer = _open_consumer(settings, {"auto.offset.reset": "error"} | WATCHFUL | ahead)
+        self._consumer = _open_consumer(
+            settings, {"auto.offset.reset": "error"} | QUICK_METADATA | ahead
+        )
         self._reads_headers = settings.schema_registry is not None
         self._starts: dict[Place, int] = {}
         self._readable_ends: dict[Place, int] = {}
@@ -281,7 +286,7 @@ class ConfluentWriter:
         seconds: float,
     ) -> None:
         self._undelivered: KafkaFailure | None = None
-        defaults = WATCHFUL | {
+        defaults = QUICK_METADATA | {
             "enable.idempotence": True,
             "message.max.bytes": LARGEST_MESSAGE,
             "batch.size": batch_bytes,

@@ -34,7 +34,7 @@ from stream_cp_connectors.kafka.clients.interface import (
     with_schema_id,
 )
 from stream_cp_connectors.kafka.clients.options import client_options
-from stream_cp_connectors.kafka.clients.patience import retried, within
+from stream_cp_connectors.kafka.clients.timeouts import retried, within
 from stream_cp_connectors.kafka.clients.tokens import tokens_for
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
 from stream_cp_connectors.settings.kafka import KafkaSettings, OAuth

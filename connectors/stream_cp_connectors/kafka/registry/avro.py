@@ -12,7 +12,7 @@ from typing import Any
 import fastavro
 
 from stream_cp.tables.settings import Field
-from stream_cp_connectors.kafka.events import as_json_value
+from stream_cp_connectors.codec.events import as_json_value
 from stream_cp_connectors.kafka.registry.client import Registry
 
 BAD_TEXT = "backslashreplace"  # as for bytes

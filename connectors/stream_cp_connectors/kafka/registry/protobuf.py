@@ -16,8 +16,7 @@ from google.protobuf.message import Message
 
 from stream_cp.fields import PREDICTION_FIELDS, FieldType
 from stream_cp.tables.settings import Field
-from stream_cp_connectors.codec.events import descend
-from stream_cp_connectors.kafka.events import as_json_value
+from stream_cp_connectors.codec.events import as_json_value, descend
 from stream_cp_connectors.kafka.registry.client import Registry, Untranslatable
 
 Path = tuple[str, ...]

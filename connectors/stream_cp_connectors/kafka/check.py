@@ -1,4 +1,4 @@
-"""Finds out whether the service could run, and changes nothing."""
+"""`stream-cp check`: finds out whether the service could run, and changes nothing."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,13 +9,13 @@ from stream_cp.errors import ConfigError
 from stream_cp_connectors.kafka.calibration import records as calibration
 from stream_cp_connectors.kafka.calibration.sender import CONFIG as CALIBRATION_CONFIG
 from stream_cp_connectors.kafka.clients.interface import Cluster
+from stream_cp_connectors.kafka.copartitioning import diagnose, sample
+from stream_cp_connectors.kafka.decoder import MessageDecoder
 from stream_cp_connectors.kafka.errors import KafkaFailure, KafkaRefusal
-from stream_cp_connectors.kafka.events import MessageDecoder
 from stream_cp_connectors.kafka.history import History
 from stream_cp_connectors.kafka.inspection import stored_shards
 from stream_cp_connectors.kafka.memory import Target, container_warning, in_mib, replica_bytes
 from stream_cp_connectors.kafka.ownership import fit, over_its_share
-from stream_cp_connectors.kafka.pairing import judge, sample
 from stream_cp_connectors.kafka.preflight import check_group
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.kafka.topics import TopicMismatch, Topology, create, prepare
@@ -140,16 +140,16 @@ def _operations(kafka: KafkaSettings, name: str) -> set[str]:
 def _check_events(
     cluster: Cluster, topology: Topology, decoder: MessageDecoder
 ) -> Iterator[Finding]:
-    sightings = sample(cluster, topology, decoder)
-    if unusable := [each.problem for each in sightings if each.problem]:
-        share = f"{len(unusable)} of {len(sightings)} recent messages"
+    sampled = sample(cluster, topology, decoder)
+    if unusable := [each.problem for each in sampled if each.problem]:
+        share = f"{len(unusable)} of {len(sampled)} recent messages"
         yield Finding("warning", f"{share} would be rejected, such as: {unusable[-1]}")
-    if topology.kafka.repartition or not sightings:
+    if topology.kafka.repartition or not sampled:
         return
-    pairing = judge(sightings)
-    if pairing.astray:
-        raise TopicMismatch(pairing.astray)
-    if pairing.spread:
-        yield Finding("warning", pairing.spread)
+    diagnosis = diagnose(sampled)
+    if diagnosis.misplaced:
+        raise TopicMismatch(diagnosis.misplaced)
+    if diagnosis.spread:
+        yield Finding("warning", diagnosis.spread)
     else:
-        yield Finding("ok", f"the last {len(sightings)} messages are partitioned by key")
+        yield Finding("ok", f"the last {len(sampled)} messages are partitioned by key")

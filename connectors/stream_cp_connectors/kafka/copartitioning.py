@@ -10,32 +10,27 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_cp.engine.inputs.names import DEFAULT_KEY
+from stream_cp.tables.batch import REASON
 from stream_cp_connectors.kafka.clients.interface import Cluster
-from stream_cp_connectors.kafka.events import (
-    DEFAULT_KEY,
-    REASON,
-    MessageDecoder,
-    are_empty,
-    fields_of,
-    lone_labels,
-    texts,
-)
+from stream_cp_connectors.kafka.decoder import MessageDecoder
+from stream_cp_connectors.kafka.events import are_empty, fields_of, lone_labels, texts
 from stream_cp_connectors.kafka.topics import REPARTITION_ADVICE, Topology
 
 SAMPLE = 10_000
 SAMPLE_SECONDS = 3
-ASTRAY_SHARE = 0.1  # a few labels go astray whenever partitions are added
-PROOF_OF_HOME = 5  # predictions of a key, all on one partition
+MISPLACED_SHARE = 0.1  # a few labels are misplaced whenever partitions are added
+FEWEST_PREDICTIONS = 5  # that show which partition a key is on
 
 
-class Pairing(NamedTuple):
+class Diagnosis(NamedTuple):
     """What is wrong, if anything, as sentences."""
 
-    astray: str | None = None  # labels miss their predictions
+    misplaced: str | None = None  # labels miss their predictions
     spread: str | None = None  # keys are split over partitions
 
 
-class Sighting(NamedTuple):
+class SampledEvent(NamedTuple):
     key: str | None
     id: str | None  # or else its target time
     is_label: bool
@@ -43,17 +38,18 @@ class Sighting(NamedTuple):
     partition: int
 
 
-def examine(cluster: Cluster, topology: Topology, decoder: MessageDecoder) -> Pairing:
+def diagnose_newest(cluster: Cluster, topology: Topology, decoder: MessageDecoder) -> Diagnosis:
     if topology.shards == 1 or topology.kafka.repartition:
-        return Pairing()
-    return judge(sample(cluster, topology, decoder))
+        return Diagnosis()
+    return diagnose(sample(cluster, topology, decoder))
 
 
-def judge(sightings: list[Sighting]) -> Pairing:
+def diagnose(sampled: list[SampledEvent]) -> Diagnosis:
+    """Compare the partitions of labels with those of their predictions, or else of their keys."""
     by_key: dict[str | None, Counter[int]] = defaultdict(Counter)
     by_id: dict[tuple[str | None, str | None], set[int]] = defaultdict(set)
     labels: dict[tuple[str | None, str | None], set[int]] = defaultdict(set)
-    for key, id, is_label, problem, partition in sightings:
+    for key, id, is_label, problem, partition in sampled:
         if problem:
             continue
         if is_label:
@@ -64,13 +60,13 @@ def judge(sightings: list[Sighting]) -> Pairing:
             by_id[None, id].add(partition)
     spread = [key for key, partitions in by_key.items() if len(partitions) > 1]
     # Labels that come days late have no prediction in the sample, but their key shows its home.
-    homes = {key: set(seen) for key, seen in by_key.items() if seen.total() >= PROOF_OF_HOME}
+    homes = {key: set(seen) for key, seen in by_key.items() if seen.total() >= FEWEST_PREDICTIONS}
     verdicts = [
         found.isdisjoint(home)
         for (key, id), found in labels.items()
         if (home := by_id.get((key, id)) or (None if spread else homes.get(key)))
     ]
-    astray = (
+    misplaced = (
         f"{sum(verdicts)} of {len(verdicts)} recent labels are not on their prediction's "
         f"partition, so they cannot be joined: give both producers one key and partitioner, "
         f"or {REPARTITION_ADVICE}"
@@ -80,30 +76,31 @@ def judge(sightings: list[Sighting]) -> Pairing:
         f"which calibrates them alone and holds its own copy: partition by key, or "
         f"{REPARTITION_ADVICE}"
     )
-    return Pairing(
-        astray if sum(verdicts) > ASTRAY_SHARE * len(verdicts) else None, split if spread else None
+    return Diagnosis(
+        misplaced if sum(verdicts) > MISPLACED_SHARE * len(verdicts) else None,
+        split if spread else None,
     )
 
 
-def sample(cluster: Cluster, topology: Topology, decoder: MessageDecoder) -> list[Sighting]:
+def sample(cluster: Cluster, topology: Topology, decoder: MessageDecoder) -> list[SampledEvent]:
     """The newest messages of each input partition."""
     places = [place for shard in range(topology.shards) for place in topology.sources(shard)]
     bounds = {place: at for place, at in cluster.bounds(places).items() if at.start < at.end}
-    sightings: list[Sighting] = []
+    sampled: list[SampledEvent] = []
     with closing(cluster.reader()) as reader:
         for place, (start, end) in bounds.items():
             reader.start(place, max(start, end - 1 - SAMPLE // len(places)))
         deadline = time.monotonic() + SAMPLE_SECONDS
         while bounds and time.monotonic() < deadline:
             for place, messages in reader.poll(SAMPLE, 0.05).items():
-                sightings += _sightings(decoder.decode(place, messages), place.partition)
+                sampled += _sampled_events(decoder.decode(place, messages), place.partition)
             for place in [each for each in bounds if reader.position(each) >= bounds[each].end]:
                 reader.stop([place])
                 del bounds[place]
-    return sightings
+    return sampled
 
 
-def _sightings(events: pa.Table, partition: int) -> Iterator[Sighting]:
+def _sampled_events(events: pa.Table, partition: int) -> Iterator[SampledEvent]:
     fields = fields_of(events)
     advice = pc.if_else(
         are_empty(fields), "it has neither a prediction nor a label; see [fields]", None
@@ -115,4 +112,4 @@ def _sightings(events: pa.Table, partition: int) -> Iterator[Sighting]:
         ids, pc.binary_join_element_wise("at", texts(events, "target_time"), " ")
     )
     columns = keys, subjects, lone_labels(fields), problems
-    return map(Sighting, *(each.to_pylist() for each in columns), repeat(partition))
+    return map(SampledEvent, *(each.to_pylist() for each in columns), repeat(partition))

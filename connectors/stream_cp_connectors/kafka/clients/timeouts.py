@@ -1,4 +1,4 @@
-"""How long to bear with a client: retrying what passes, and giving up on what hangs."""
+"""Retries for a client's passing failures, and timeouts for its calls that hang."""
 
 import time
 from collections.abc import Callable
@@ -19,7 +19,7 @@ def retried(ask: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
     """For a question that fails while a partition or a coordinator is finding its leader."""
 
     @wraps(ask)
-    def ask_patiently(*arguments: Arguments.args, **options: Arguments.kwargs) -> Answer:
+    def ask_again(*arguments: Arguments.args, **options: Arguments.kwargs) -> Answer:
         deadline = time.monotonic() + RETRY_SECONDS
         while True:
             try:
@@ -29,7 +29,7 @@ def retried(ask: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
                     raise
                 time.sleep(0.1)
 
-    return ask_patiently
+    return ask_again
 
 
 def within(seconds: float, doing: str, call: Callable[[], Answer]) -> Answer:
