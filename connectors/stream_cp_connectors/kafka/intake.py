@@ -12,8 +12,8 @@ from stream_cp_connectors.kafka.merge import Queue, merge
 from stream_cp_connectors.kafka.shard import Shard
 from stream_cp_connectors.kafka.topics import Topology
 
-# A partition that runs this far ahead of the others is paused until they have caught up.
-MAX_HELD_EVENTS = 100_000
+# All partitions share these equally. One that runs further ahead of the others is paused.
+MAX_HELD_EVENTS = 200_000
 MAX_HELD_BYTES = 64 * 2**20
 
 
@@ -113,7 +113,8 @@ class Intake:
     def _limit_queues(self) -> None:
         for place, queue in self._queues.items():
             held = queue.events
-            fullness = max(len(held) / MAX_HELD_EVENTS, held.nbytes / MAX_HELD_BYTES)
+            share = max(len(held) / MAX_HELD_EVENTS, held.nbytes / MAX_HELD_BYTES)
+            fullness = share * len(self._queues)
             if fullness >= 1 and place not in self._paused:
                 self._reader.pause(place)
                 self._paused.add(place)

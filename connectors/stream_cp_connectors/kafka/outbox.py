@@ -81,7 +81,8 @@ class Outbox:
                 table, records = table.filter(fits), list(compress(records, fits))
             keys = texts(table, "key").cast(pa.binary()).to_numpy(False).tolist()
             self.add(topic, shard, records, keys)
-        self.add_alarms(shard, (each for _, _, each in results.alarms_and_ends()))
+        if results.alarms or results.ended:
+            self.add_alarms(shard, (each for _, _, each in results.alarms_and_ends()))
         copies = column(events, COPY)
         rejected = [(row, why) for row, why in results.rejected if not copies[row].as_py()]
         self._reject(shard, events, rejected)

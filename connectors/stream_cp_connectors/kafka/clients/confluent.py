@@ -33,6 +33,7 @@ from stream_cp_connectors.kafka.clients.interface import (
     LARGEST_MESSAGE,
     METADATA_AGE_MS,
     POLL_GAP_MS,
+    PREFETCH_BYTES,
     REQUEST_SECONDS,
     Assignment,
     Bounds,
@@ -169,7 +170,7 @@ class ConfluentMember:
 
 class ConfluentReader:
     def __init__(self, settings: KafkaSettings, frugal: bool) -> None:
-        ahead = {"queued.max.messages.kbytes": FRUGAL_BYTES // 1024} if frugal else {}
+        ahead = {"queued.max.messages.kbytes": (FRUGAL_BYTES if frugal else PREFETCH_BYTES) // 1024}
         self._consumer = _open_consumer(
             settings, {"auto.offset.reset": "error"} | QUICK_METADATA | ahead
         )

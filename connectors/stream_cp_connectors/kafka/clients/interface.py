@@ -17,7 +17,8 @@ LARGEST_MESSAGE = 400_000_000  # so that each topic's own limit is the one that 
 # a dead one. It may not be less than the session timeout.
 POLL_GAP_MS = 60_000
 BATCH_BYTES = 1_000_000
-FRUGAL_BYTES = 4 * 2**20
+# How much a reader fetches ahead. Parsed, small messages take several times their size.
+PREFETCH_BYTES, FRUGAL_BYTES = 8 * 2**20, 4 * 2**20
 METADATA_AGE_MS = 10_000  # how soon added partitions are noticed
 
 

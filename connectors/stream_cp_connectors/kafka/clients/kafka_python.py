@@ -24,6 +24,7 @@ from stream_cp_connectors.kafka.clients.interface import (
     LARGEST_MESSAGE,
     METADATA_AGE_MS,
     POLL_GAP_MS,
+    PREFETCH_BYTES,
     REQUEST_SECONDS,
     Assignment,
     Bounds,
@@ -182,7 +183,7 @@ class KafkaPythonMember(ConsumerRebalanceListener):
 
 class KafkaPythonReader:
     def __init__(self, settings: KafkaSettings, frugal: bool) -> None:
-        ahead = {"fetch_max_bytes": FRUGAL_BYTES} if frugal else {}
+        ahead = {"fetch_max_bytes": FRUGAL_BYTES if frugal else PREFETCH_BYTES}
         # An incremental fetch says nothing of a quiet partition, whose lag would then stay unknown.
         whole = {"enable_incremental_fetch_sessions": False}
         self._consumer = _open_consumer(settings, auto_offset_reset="none", **whole, **ahead)
