@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cp.calibrators.outline import LEVELS, MOST_ANCHORS, OUTSIDE, along, bend
+from stream_cp.calibrators.outline import LEVELS, MOST_ANCHORS, OUTSIDE, along
 from stream_cp.distributions.predictive import PredictiveDistribution, as_labels, as_levels
-from stream_cp.native.jit import kernel
+from stream_cp.native.jit import kernel, summing_kernel
+from stream_cp.native.pointers import scratch
 from stream_cp.native.records import Record, record
 from stream_cp.parts import KNOTS
 from stream_cp.quantile import Floats, check_share
@@ -26,27 +27,44 @@ CURVE = record(
     levels=(np.float64, KNOTS + MOST_ANCHORS),
     points=(np.float64, KNOTS + MOST_ANCHORS),
 )
+_BENT = record(knots=(np.float64, KNOTS))
+_ONE = np.uint64(1)  # unsigned, or numba checks for negative indices
 
 
 @kernel
 def draw(curve: Record, outline: Record, anchors: Record, prediction: float) -> None:
     """Fill a `CURVE` with the outline's knots and the anchors, in order."""
-    curve.count, curve.whole, knot, anchor = 0, outline.whole, 0, 0
-    while knot < KNOTS or anchor < anchors.count:
-        if anchor == anchors.count or (
-            knot < KNOTS and LEVELS[knot] < anchors.levels[anchor] - SAME_LEVEL
-        ):
-            level, issued = LEVELS[knot], bend(anchors, outline.knots[knot])
-            issued = min(issued, anchors.issued[anchor]) if anchor < anchors.count else issued
-        else:
-            level, issued, anchor = anchors.levels[anchor], anchors.issued[anchor], anchor + 1
-        knot += knot < KNOTS and LEVELS[knot] <= level + SAME_LEVEL
-        at, point = curve.count, prediction + (outline.centre + outline.scale * issued)
-        curve.levels[at] = level
-        curve.points[at] = max(point, curve.points[at - 1]) if at else point
-        curve.count += 1
+    bent, knot, count, last = scratch(_BENT).knots, np.uint64(0), np.uint64(0), -np.inf
+    _bend_knots(bent, outline, anchors)
+    centre, scale = outline.centre, outline.scale
+    for anchor in range(anchors.count + 1):
+        is_anchor = anchor < anchors.count
+        level = anchors.levels[anchor] if is_anchor else 2.0
+        issued = anchors.issued[anchor] if is_anchor else np.inf
+        while knot < KNOTS and LEVELS[knot] < level - SAME_LEVEL:
+            last = max(prediction + (centre + scale * min(bent[knot], issued)), last)
+            curve.levels[count], curve.points[count] = LEVELS[knot], last
+            knot, count = knot + _ONE, count + _ONE
+        if is_anchor:
+            last = max(prediction + (centre + scale * issued), last)
+            curve.levels[count], curve.points[count], count = level, last, count + _ONE
+            knot += np.uint64(knot < KNOTS and LEVELS[knot] <= level + SAME_LEVEL)
+    curve.count, curve.whole = count, outline.whole
     curve.least = max(anchors.least + SAME_LEVEL, curve.levels[0] - SAME_LEVEL)
     curve.most = min(anchors.most - SAME_LEVEL, curve.levels[curve.count - 1] + SAME_LEVEL)
+
+
+@kernel
+def _bend_knots(bent: Any, outline: Record, anchors: Record) -> None:
+    """`bend` of every knot, a stretch between two anchors at a time, which runs in SIMD."""
+    for passed in range(anchors.count + 1):
+        low, slope = max(passed - 1, 0), anchors.stretch
+        start, base = anchors.outlined[low], anchors.issued[low]
+        if 0 < passed < anchors.count:
+            slope = (anchors.issued[passed] - base) / (anchors.outlined[passed] - start)
+        for knot in range(KNOTS):
+            beyond = outline.knots[knot] - start
+            bent[knot] = base + beyond * slope if (beyond > 0) | (passed == 0) else bent[knot]
 
 
 @kernel
@@ -57,34 +75,35 @@ def quantile_of(curve: Record, level: float) -> float:
     return np.floor(point + 0.5) if curve.whole else point
 
 
-@kernel
+@summing_kernel
 def crps_of(curve: Record, label: float, minimum: float, maximum: float) -> float:
     """The integral of the squared distance between the distribution function and the label's."""
-    points, last = curve.points, curve.count - 1
-    low = first = _cut(curve, points[0], minimum, maximum)
+    points, levels, whole, last = curve.points, curve.levels, curve.whole, curve.count - 1
     total = 0.0
     for at in range(last):
-        high = _cut(curve, points[at + 1], minimum, maximum)
-        if high > low:
-            slope = (curve.levels[at + 1] - curve.levels[at]) / (points[at + 1] - points[at])
-            start = curve.levels[at] + slope * (low - points[at])
-            split = min(max(label, low), high)
-            total += _squared(start, slope, split - low, curve.whole)
-            total += _squared(start + slope * (split - low) - 1, slope, high - split, curve.whole)
-        low = high
-    return total + max(first - label, 0.0) + max(label - low, 0.0)
+        low, high = (
+            _cut(whole, points[at], minimum, maximum),
+            _cut(whole, points[at + 1], minimum, maximum),
+        )
+        slope = (levels[at + 1] - levels[at]) / (points[at + 1] - points[at])
+        start, split = levels[at] + slope * (low - points[at]), min(max(label, low), high)
+        below = _squared(start, slope, split - low, whole)
+        above = _squared(start + slope * (split - low) - 1, slope, high - split, whole)
+        total += below + above if high > low else 0.0
+    total += max(_cut(whole, points[0], minimum, maximum) - label, 0.0)
+    return total + max(label - _cut(whole, points[last], minimum, maximum), 0.0)
 
 
 @kernel
-def _cut(curve: Record, point: float, minimum: float, maximum: float) -> float:
-    return min(max(np.floor(point + 0.5) if curve.whole else point, minimum), maximum)
+def _cut(whole: bool, point: float, minimum: float, maximum: float) -> float:
+    return min(max(np.floor(point + 0.5) if whole else point, minimum), maximum)
 
 
 @kernel
 def _squared(start: float, slope: float, length: float, stepped: bool) -> float:
     """The integral of a line's square; or of its steps', one for each whole number."""
     middle, rise = start + slope * length / 2, slope * length
-    return length * (middle**2 + (rise**2 - (slope**2 if stepped and length else 0.0)) / 12)
+    return length * (middle * middle + (rise * rise - slope * slope * stepped) * (1 / 12))
 
 
 class ForecastDistribution(PredictiveDistribution):
