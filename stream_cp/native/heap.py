@@ -60,6 +60,12 @@ def _words_in(size_class: int) -> int:
 
 
 @kernel
+def block_words(heap: Record, block: int) -> int:
+    """The words that a block takes, which follow from how many were asked for."""
+    return _words_in(cell(heap.words, block - 1, np.int64))
+
+
+@kernel
 def allocate(heap: Record, words: int) -> int:
     """A block of at least `words`, not cleared. The engine keeps room for one event's needs."""
     shift = max(60 - leading_zeros(np.int64(words)), 0)

@@ -181,6 +181,14 @@ def test_the_count_is_close_to_the_memory_in_use():
     assert 0.8 * tables < monitor.engine.memory_used() < 1.3 * tables
 
 
+def test_the_count_includes_the_watches_of_each_class():
+    monitor, rng = Monitor(), np.random.default_rng(0)
+    chances, labels = rng.dirichlet(np.ones(10), 6000), rng.integers(10, size=6000)
+    monitor.process(probabilities=chances, labels=labels, keys=np.arange(6000) % 200)
+    tables = sum(each.nbytes for each in monitor.engine.core.export("state.").values())
+    assert 0.8 * tables < monitor.engine.memory_used() < 1.3 * tables
+
+
 def test_a_state_is_not_opened_under_a_limit_that_would_drop_keys():
     monitor = Monitor()
     monitor.process(np.zeros(60_000), np.ones(60_000), keys=np.arange(60_000) % 300)

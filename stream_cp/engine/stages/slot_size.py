@@ -11,7 +11,7 @@ from stream_cp.engine.core.state import SLOT
 from stream_cp.engine.core.steps import member_at
 from stream_cp.engine.pools.membership import series_at
 from stream_cp.engine.stages.id_history import ids_of
-from stream_cp.native.heap import BLOCK, block_address
+from stream_cp.native.heap import BLOCK, block_address, block_words
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, numbers_at, record_at
 from stream_cp.native.records import Record
@@ -20,7 +20,6 @@ from stream_cp.native.tables import cell, row
 WORD_BYTES = 9  # blocks are rounded up by at most an eighth
 SCORE_BYTES = 32  # in the queue, and in a tree whose nodes are a little over half full
 WINDOW_BYTES = WORD_BYTES * (LEAF_WORDS + CHUNK_WORDS)
-ENTRY_BYTES = 256  # of an add-on's directory
 
 
 @kernel
@@ -36,8 +35,9 @@ def heap_bytes(core: Record, index: int) -> int:
             total += _bytes_from(core, address, wiring.window)
     for place in range(wiring.directories.size):
         offset = cell(wiring.directories, place, np.int64)
-        if offset != wiring.classes:
-            total += ENTRY_BYTES * record_at(address_of(slot) + offset, DIRECTORY).entries.rows
+        entries = record_at(address_of(slot) + offset, DIRECTORY).entries
+        if offset != wiring.classes and entries.rows:  # all of a directory's are of one size
+            total += 8 * entries.rows * block_words(heap, int(column(heap, entries, BLOCKS)[0]))
     return total
 
 
