@@ -29,8 +29,11 @@ class _Bounded(types.Type):
         super().__init__(f"Bounded({dtype})")
 
     def can_convert_to(self, _: Any, other: Any) -> Any:
-        is_address = self.dtype is None and isinstance(other, types.Integer)
-        return Conversion.safe if is_address and other.bitwidth == 64 and other.signed else None
+        return Conversion.safe if self.dtype is None and other == types.int64 else None
+
+    def unify(self, _: Any, other: Any) -> Any:
+        """An address or a constant, such as 0 for none, is a plain integer."""
+        return types.int64 if self.dtype is None and types.unliteral(other) == types.int64 else None
 
 
 @register_model(_Bounded)

@@ -20,6 +20,7 @@ from stream_cp.native.tables import TABLE, cell, cells, row
 PAIR = record(first=np.int64, second=np.int64)
 MEMORY = record(pairs=TABLE, numbers=TABLE, heap=heap.HEAP, owner=heap.BLOCK, few=(np.int8, 4))
 RUN_CHECKED = ["native/test_checked.py", "buffers", "engine/test_join.py"]
+RUN_CHECKED += ["guarantees/test_references.py::test_each_class_has_its_own_threshold"]
 RUN_CHECKED += ["engine/test_determinism.py", "engine/test_single.py", "storage/test_snapshots.py"]
 
 
