@@ -39,6 +39,7 @@ from stream_cp.engine.storage.loading import Snapshot
 from stream_cp.engine.storage.saving import Saver, SnapshotStream
 from stream_cp.engine.storage.under_way import SnapshotsUnderWay
 from stream_cp.errors import ConfigError, EngineFailed
+from stream_cp.native.cores import thread_limit
 from stream_cp.native.entries import run_compiled
 from stream_cp.native.hooks import Hook, compile_ahead
 from stream_cp.native.interrupts import Uninterrupted
@@ -83,18 +84,17 @@ class Engine:
     an event, the caller gets that exception, and later events and snapshots raise `EngineFailed`.
     """
 
-    _compiled_ahead: tuple[tuple[Hook, ...], ...] = ((_RUN_STEPS, _ADVANCE), (_PLAN,))
+    _compiled_ahead: tuple[Hook, ...] = (_RUN_STEPS, _ADVANCE, _PLAN)
 
     def __init__(self, config: Config, partitions: int = 1, free_gil: bool = False) -> None:
-        for hooks in self._compiled_ahead:
-            compile_ahead(*hooks)
+        compile_ahead(*self._compiled_ahead)
         self.assembly = assemble(config)
         self.config = self.assembly.config  # an equal one, whose properties are worked out
         self.partitions = partitions
         self.core = self.assembly.new_core(partitions)
         self.advance_address = self._compile_advance()
         self._advance = compile_entry(_advance, numba.int64, numba.int64, free_gil=free_gil)
-        self.threads = threads.thread_limit()
+        self.threads = thread_limit()
         self.names = Names(self.core)
         self.rejected = 0  # not part of the state, which a rejected event leaves as it was
         self._counters = [(name, self.core.view(f"state.counters.{name}")) for name in _COUNTERS]
@@ -286,6 +286,8 @@ class Engine:
         events = Events(columns, dict(refused), config, self.names)
         stated = served_in(columns, events, len(config.coverages))
         served = served or stated
+        if events.has_times and events.sources:
+            compile_ahead(_TIMED_PLAN)
         for form in events.sources.forms if events.sources else ():
             self.assembly.wire_form(form)
         if events.has_times:

@@ -19,6 +19,7 @@ from typing import Any
 import platformdirs
 from numba.core import bytecode, caching, compiler, config, registry, serialize
 
+from stream_cp.native.compiler import own_target
 from stream_cp.native.fingerprint import Fingerprints
 
 _SWITCHES = ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
@@ -31,7 +32,7 @@ _first_seen = Fingerprints()
 def begin_compiling() -> None:
     # numba tells symbols apart by a count, which would clash with code from other processes.
     bytecode.FunctionIdentity._unique_ids = itertools.count(uuid.uuid4().int % 2**48)
-    log.warning("Compiling kernels, which takes up to a minute. Later starts reuse them.")
+    log.warning("Compiling kernels, which takes about half a minute. Later starts reuse them.")
 
 
 def _folder() -> Path:
@@ -57,7 +58,7 @@ class KernelCache(caching.NullCache):
         except (OSError, EOFError, pickle.UnpicklingError):
             begin_compiling()
             return None
-        return compiler.CompileResult._rebuild(target_context, *stored)
+        return compiler.CompileResult._rebuild(own_target(target_context), *stored)
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         # If a global has changed in this process, the code may hold either of its values.

@@ -3,18 +3,23 @@
 1. Left alone, numba optimizes each function together with all that it calls, and makes machine
    code for it. Here a kernel is only translated to LLVM's language.
 2. An entry links the kernels that it reaches, and the whole is optimized once.
-3. Kernels have no closures, `with` blocks or array expressions, so those passes are left out.
+3. Machine code goes into a JIT engine of our own, where it lies beside its constants.
+4. Kernels have no closures, `with` blocks or array expressions, so those passes are left out.
 """
 
 import copy
 import functools
+import platform
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import compiler, typed_passes, types, untyped_passes
-from numba.core.codegen import JITCodeLibrary
+from numba.core import compiler, config, typed_passes, types, untyped_passes
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.targetconfig import ConfigStack
+
+from stream_cp.native.lowering import Lowering, StripPhis
 
 _PASSES = (
     untyped_passes.TranslateByteCode,
@@ -27,12 +32,36 @@ _PASSES = (
     untyped_passes.ReconstructSSA,
     untyped_passes.DeadBranchPrune,
     typed_passes.NopythonTypeInference,
-    typed_passes.PreLowerStripPhis,
+    StripPhis,
     typed_passes.InlineOverloads,
-    typed_passes.IRLegalization,
-    typed_passes.NativeLowering,
+    Lowering,
     typed_passes.NoPythonBackend,
 )
+
+
+class _NearCodegen(JITCPUCodegen):
+    """numba's code loads a 64-bit address before each constant, which costs kernels 4%."""
+
+    def _init(self, module: Any) -> None:
+        # This memory manager keeps an object's sections together, as 32-bit offsets need.
+        before, config.USE_LLVMLITE_MEMORY_MANAGER = config.USE_LLVMLITE_MEMORY_MANAGER, True
+        super()._init(module)
+        config.USE_LLVMLITE_MEMORY_MANAGER = before
+
+    def _customize_tm_options(self, options: dict[str, Any]) -> None:
+        super()._customize_tm_options(options)
+        options.update(reloc="pic", codemodel="small")
+
+
+@functools.cache
+def _codegen() -> Any:
+    is_tested = sys.platform == "linux" and platform.machine() == "x86_64"
+    return (_NearCodegen if is_tested else JITCPUCodegen)("stream_cp")
+
+
+def own_target(context: Any) -> Any:
+    """A numba target context, changed to use our JIT engine."""
+    return context.subtarget(_internal_codegen=_codegen())
 
 
 class _Library(JITCodeLibrary):
@@ -113,9 +142,10 @@ class _Compiler(compiler.CompilerBase):
     def _compile_core(self) -> Any:
         # numba's own loop describes the arguments for each pass, which is slow for large records.
         state = self.state
-        state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library = self.library_class(_codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         state.typingctx = _remembering(state.typingctx)
+        state.targetctx = state.targetctx.subtarget(typing_context=state.typingctx)
         with ConfigStack().enter(state.flags.copy()):
             for pass_class in _PASSES:
                 compiler_pass = pass_class()

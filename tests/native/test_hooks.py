@@ -36,7 +36,7 @@ print(caller(address, 21), "here" if compiled.buffer else "elsewhere")
 )
 def test_a_hook_works_wherever_it_is_compiled(tmp_path, python, cores, place):
     (tmp_path / "users_hooks.py").write_text(HOOKS)
-    settings = {"STREAM_CP_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_NUM_THREADS": str(cores)}
+    settings = {"STREAM_CP_CACHE_DIR": str(tmp_path / "cache"), "STREAM_CP_THREADS": str(cores)}
     command = [sys.executable, "-c", PROGRAM, python]
     done = subprocess.run(
         command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True

@@ -76,9 +76,8 @@ from stream_cp.scores.codes import class_code
 from stream_cp.scores.forecast import ForecastCall
 from stream_cp.sharing import PoolCall
 
-WINDOW_WORDS = (
-    4096  # covers a split at every level of several windows, and the ids that a step keeps
-)
+# Covers a split at every level of several windows, and the ids that a step keeps.
+WINDOW_WORDS = 4096
 
 
 class Calibration(NamedTuple):
@@ -167,9 +166,11 @@ class Assembly:
         )
         self.alarm = record(engine=ALARM, detector=self.detector.alarm)
 
-        compile_ahead(*hooks_of(self.calibrator, CalibratorCall).values())
-        for part in reversed(self.pool_parts.values()):  # this process starts at the other end
-            compile_ahead(*hooks_of(part, PoolCall).values())
+        # Last to first, since this process wires them in the order given.
+        wired = [(self.detector, DetectorCall)]
+        wired += [(part, PoolCall) for part in self.pool_parts.values()]
+        for part, call in reversed([*wired, (self.calibrator, CalibratorCall)]):
+            compile_ahead(*reversed(hooks_of(part, call).values()))
         self._wires = Wires()
         self._forms = np.zeros(len(FORMS), FORM)
         of_classes = {"lists": 2, "heap_words": self._class_words()}
@@ -189,6 +190,7 @@ class Assembly:
         """Compile a form's score, or load it. Most engines never need most of them."""
         if number > POINT and not self._forms[number]["bound"]:
             part = build_part(f"scores.{FORMS[number].module}", self.config)
+            compile_ahead(*reversed(hooks_of(Part(set_hooks.HOOKS), StepCall).values()))
             stages = self._wires.connect(Part(set_hooks.HOOKS), StepCall)
             _fill(self._forms[number], stages | self._wires.connect(part, ForecastCall))
 

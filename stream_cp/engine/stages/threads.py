@@ -3,32 +3,16 @@
 The threads last only as long as the segment. So none is ever idle, and a process may fork.
 """
 
-import os
 import threading
 
 import numba
 import numpy as np
-import pyarrow as pa
 
 from stream_cp.engine.core.steps import STEPS_PER_THREAD
 from stream_cp.engine.stages import workers
-from stream_cp.errors import ConfigError
 from stream_cp.native.entries import run_compiled
 from stream_cp.native.jit import compile_entry
 from stream_cp.native.store import Store
-
-LIMIT_VARIABLE = "STREAM_CP_THREADS"
-
-
-def thread_limit() -> int:
-    """`$STREAM_CP_THREADS`; or Arrow's limit, which heeds `$OMP_NUM_THREADS`, within our CPUs."""
-    if asked := os.environ.get(LIMIT_VARIABLE):
-        if not (asked.isdecimal() and int(asked) > 0):
-            raise ConfigError(f"{LIMIT_VARIABLE} must be a whole number from 1 up, not {asked!r}")
-        return int(asked)
-    if hasattr(os, "sched_getaffinity"):
-        return min(pa.cpu_count(), len(os.sched_getaffinity(0)))
-    return pa.cpu_count()
 
 
 def share_steps(core: Store, batch: Store, limit: int) -> None:
