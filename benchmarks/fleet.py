@@ -4,6 +4,7 @@ python -m benchmarks.fleet --series 30000  # the nightly forecasts at full size:
 """
 
 import argparse
+import itertools
 import resource
 import sys
 import time
@@ -92,33 +93,33 @@ def nightly(series: int = SERIES, horizons: int = HORIZONS, days: int = DAYS) ->
 def many_keys(keys: int = KEYS, rounds: int = ROUNDS) -> None:
     """Events with their labels: in large calls from a new monitor, and one for each key a call."""
     rng, size = np.random.default_rng(2027), keys * rounds
-    predictions = rng.normal(size=size)
-    labels = predictions + rng.normal(size=size)
+    predictions = rng.normal(size=(4, size))  # events that came again would look like a cycle
+    labels = predictions + rng.normal(size=(4, size))
     names = pa.array([f"sensor-{n}" for n in range(keys)])
     shuffled = names.take(rng.integers(keys, size=size))
-    few = predictions[: size // 10].tolist(), labels[: size // 10].tolist()
-    calls, grown = [], Monitor()
+    few = predictions[0, : size // 10].tolist(), labels[0, : size // 10].tolist()
+    calls, grown, starts = [], Monitor(), itertools.cycle(range(0, size, keys))
 
     def from_new(**settings):
         monitor = Monitor(**settings)
-        for _ in range(3):
+        for call in range(3):
             start = time.perf_counter()
-            monitor.process(predictions, labels, keys=shuffled)
+            monitor.process(predictions[call], labels[call], keys=shuffled)
             calls.append(time.perf_counter() - start)
 
     def one_each():
-        for start in range(0, size // 4, keys):
-            rows = slice(start, start + keys)
+        for start in itertools.islice(starts, rounds // 4):
+            rows = 3, slice(start, start + keys)
             grown.process(predictions[rows], labels[rows], keys=names)
 
     Monitor(calibrator={"method": "nexcp"})  # so that no timed call loads its kernels
-    for _ in range(3):
-        grown.process(predictions, labels, keys=shuffled)
+    for call in range(3):
+        grown.process(predictions[call], labels[call], keys=shuffled)
     work = {
         "river, one key": (size // 10, lambda: river_loop(*few), ""),
         f"{size:,} events a call, three calls from new": (3 * size, from_new, "300 ns, or 5x"),
         "the same with nexcp": (3 * size, lambda: from_new(calibrator={"method": "nexcp"}), ""),
-        "one event for each key a call": (-(-size // 4 // keys) * keys, one_each, "2x"),
+        "one event for each key a call": (rounds // 4 * keys, one_each, "2x"),
     }
     times = fastest(*(run for _, run, _ in work.values()), rounds=3, clock=time.perf_counter)
     each = [1e9 * took / events for took, (events, _, _) in zip(times, work.values(), strict=True)]

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from stream_cp.config.drift import MOST_SEGMENTS
 from stream_cp.config.guarantee import MOST_LOCAL_FEATURES
+from stream_cp.native.prefetching import LOADS
 from stream_cp.native.records import NOTHING, Layout, Record, record
 from stream_cp.native.stored import Conditions, Stored
 from stream_cp.native.tables import TABLE
@@ -85,6 +86,7 @@ EVENT = record(
     candidate=np.float64,  # the class whose threshold is asked for, if each has its own
     features=(np.float64, MOST_INPUTS),  # those of `config.inputs`; NaN if absent
     texts=TABLE,  # of `TEXT`, for the features that are codes
+    loads=LOADS,  # for `prefetch`
 )
 
 TAIL = record(
@@ -130,6 +132,7 @@ class ScoreCall(NamedTuple):
 class CalibratorCall(NamedTuple):
     """What a calibrator's hooks get. They run in this order, and only `issue` is required.
 
+    `prefetch`: a few steps ahead, queue in `event.loads` what it will need of its blocks.
     `prepare`: once for a prediction.
     `issue`: for each tail, return its threshold; +inf covers everything, -inf nothing.
     `rank`: return a label's p-value, or NaN for its rank in the window.

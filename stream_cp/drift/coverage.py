@@ -65,7 +65,10 @@ def least_chance(observed: float, allowance: float) -> float:
         return 0.0
     for _ in range(5):  # Newton's steps on a convex function never pass its root
         slope = (observed - chance) / (1 - chance)
-        chance *= math.exp((divergence(observed, chance) - allowance) / slope)
+        step = (divergence(observed, chance) - allowance) / slope
+        chance *= math.exp(step)
+        if step < 1e-3:  # the next is about its square
+            break
     return chance
 
 
@@ -86,13 +89,16 @@ def count(state: Record, promise: Record, covered: bool, stake: float) -> bool:
 def _look(state: Record) -> None:
     surprise = math.log(len(WINDOWS) / state.stake)
     state.least_missed = 0.0
-    for index, window in enumerate(WINDOWS):
+    for index in range(len(WINDOWS) - 1, -1, -1):  # the longest mostly gives the highest bound
+        window, least = WINDOWS[index], state.least_missed
         state.totals[index] += state.missed - state.misses[(state.steps - window) % _STEPS]
         # Labels from before the first count as covered, with no chance of a miss.
         labels = STEP * max(min(window, state.steps + 1), WINDOWS[0])
-        observed = state.totals[index] / labels
-        if observed > state.least_missed and surprise > 0:
-            state.least_missed = max(state.least_missed, least_chance(observed, surprise / labels))
+        observed, allowance = state.totals[index] / labels, surprise / labels
+        # The divergence is at most the chi-squared distance, which needs no logarithm.
+        may_be_higher = (observed - least) ** 2 >= allowance * least * (1 - least)
+        if observed > least and surprise > 0 and may_be_higher:
+            state.least_missed = max(least, least_chance(observed, allowance))
     state.misses[state.steps % _STEPS] = state.missed
     state.steps, state.labels, state.missed, state.stake = state.steps + 1, 0, 0, 0.0
 

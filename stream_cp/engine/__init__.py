@@ -7,11 +7,20 @@ the calibrator and the detector, slot by slot, so many keys cost little more tha
 """
 
 from stream_cp.engine.core.rejections import Rejection
-from stream_cp.engine.engine import Engine
+from stream_cp.engine.engine import Engine, expect_times
 from stream_cp.engine.inputs.names import Name
 from stream_cp.engine.inputs.served import Served
 from stream_cp.engine.outputs.issued import issued_in
 from stream_cp.engine.outputs.results import Results
 from stream_cp.engine.precompile import compile_all
 
-__all__ = ["Engine", "Name", "Rejection", "Results", "Served", "compile_all", "issued_in"]
+__all__ = [
+    "Engine",
+    "Name",
+    "Rejection",
+    "Results",
+    "Served",
+    "compile_all",
+    "expect_times",
+    "issued_in",
+]

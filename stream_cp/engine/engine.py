@@ -72,6 +72,11 @@ def _advance(hook: int, batch: int) -> int:
     return ask_hook_for_int(hook, record_at(batch, BATCH))
 
 
+def expect_times() -> None:
+    """Call before making an engine that may keep times, so that all is compiled side by side."""
+    compile_ahead(_TIMED_PLAN)
+
+
 class Engine:
     """Columns of events in; intervals, outcomes and alarms out. Use it from one thread at a time.
 
@@ -87,6 +92,9 @@ class Engine:
     _compiled_ahead: tuple[Hook, ...] = (_RUN_STEPS, _ADVANCE, _PLAN)
 
     def __init__(self, config: Config, partitions: int = 1, free_gil: bool = False) -> None:
+        keeps_times = config.join.matures_seconds or config.join.label_delay_seconds
+        if keeps_times:
+            expect_times()
         compile_ahead(*self._compiled_ahead)
         self.assembly = assemble(config)
         self.config = self.assembly.config  # an equal one, whose properties are worked out
@@ -101,7 +109,7 @@ class Engine:
         self._warming = self.core.view("state.warming")
         self._batch, self._room = self.new_batch(), OutputRoom(self.assembly)
         self._snapshots = SnapshotsUnderWay(self.core)
-        if config.join.matures_seconds or config.join.label_delay_seconds:
+        if keeps_times:
             self.keep_times()
 
     def process(
@@ -286,8 +294,6 @@ class Engine:
         events = Events(columns, dict(refused), config, self.names)
         stated = served_in(columns, events, len(config.coverages))
         served = served or stated
-        if events.has_times and events.sources:
-            compile_ahead(_TIMED_PLAN)
         for form in events.sources.forms if events.sources else ():
             self.assembly.wire_form(form)
         if events.has_times:

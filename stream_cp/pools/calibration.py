@@ -77,7 +77,8 @@ def announce(c: PoolCall) -> None:
 
 def recall(c: PoolCall) -> None:
     c.event.lean = c.state.is_lean  # also for a forecast from before the pool had one
-    _offer(c)
+    if not c.event.prior.outline.scale:  # or the label has come with its prediction
+        _offer(c)
 
 
 def see_label(c: PoolCall) -> None:

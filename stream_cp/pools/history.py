@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_cp.native.jit import kernel
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd import WIDTH, Lanes, joined, load, store
 
 RING = 128  # entries; a power of two
 LAGS = 64  # seasons are shorter than this
@@ -39,6 +40,8 @@ HISTORY = record(
 SEASONS = record(agreed=(np.float32, LAGS), compared=(np.float32, LAGS))
 """At each lag, how often a pool's labels moved the same way, less how often the opposite way."""
 LEAST_AGREEMENT, LAG_PENALTY = 0.03, 0.004
+# Those of each byte in turn, and of one more, since a load takes two.
+_BITS = np.unpackbits(np.arange(257).astype(np.uint8), bitorder="little").astype(np.float32)
 
 
 @kernel
@@ -111,10 +114,20 @@ def count_moves(seasons: Record, rises: np.uint64, falls: np.uint64, entries: in
     """Compare a series' newest move with each earlier one."""
     one = np.uint64(1)
     newest = np.int64(rises & one) - np.int64(falls & one)
-    for lag in range(min(entries - 1, LAGS)):
-        move = np.int64(rises >> np.uint64(lag) & one) - np.int64(falls >> np.uint64(lag) & one)
-        seasons.agreed[lag] += newest * move
-        seasons.compared[lag] += 1
+    known = (
+        ~np.uint64(0) >> np.uint64(LAGS - min(entries - 1, LAGS)) if entries > 1 else np.uint64(0)
+    )
+    for lag in range(0, LAGS, WIDTH):
+        moves = _bits(rises & known, lag) - _bits(falls & known, lag)
+        store(seasons.agreed, lag, load(seasons.agreed, lag) + moves * newest)
+        store(seasons.compared, lag, load(seasons.compared, lag) + _bits(known, lag))
+
+
+@kernel
+def _bits(word: np.uint64, first: int) -> Lanes:
+    """Sixteen bits as numbers, the lowest first."""
+    low = np.int64(word >> np.uint64(first))
+    return joined(load(_BITS, 8 * (low & 255)), load(_BITS, 8 * (low >> 8 & 255)))
 
 
 @kernel

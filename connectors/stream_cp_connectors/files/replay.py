@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from stream_cp.engine import Engine, Results
+from stream_cp.engine import Engine, Results, expect_times
 from stream_cp.evaluation import Evaluation, evaluated
 from stream_cp.tables.batch import Batch
 from stream_cp.tables.delay_check import DelayCheck
@@ -87,7 +87,10 @@ class _Run:
         engine = state.engine() if state else None
         schedule.first_position = int(engine.core["state.position"]) if engine else 0
         batches = schedule.batches()
-        batches = chain([next(batches)], batches)  # a bad file is told before anything is compiled
+        first = next(batches)  # a bad file is reported before anything is compiled
+        batches = chain([first], batches)
+        if first.columns.keys() & {"timestamp", "target_time", "label_time"}:
+            expect_times()
         evaluation = Evaluation() if self._evaluates() else None
         config = evaluated(self._config) if evaluation else self._config
         engine = engine or Engine(config, free_gil=True)

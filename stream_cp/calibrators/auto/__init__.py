@@ -25,6 +25,7 @@ from stream_cp.calibrators.auto import (
     pooled,
     timing,
 )
+from stream_cp.calibrators.auto.prefetch import load_model
 from stream_cp.calibrators.auto.state import (
     ISSUED,
     LONGEST_RUN,
@@ -47,8 +48,8 @@ from stream_cp.native.stored import Conditions, Stored, between
 from stream_cp.parts import OUTLINE, CalibratorCall, Part
 from stream_cp.rank import conformal_rank
 
-YOUNG, GROWN, MATURE = 256, 2048, 8192  # labels
-YOUNG_REFIT, REFIT = 8, 32  # labels between refits, doubled at each later age; powers of two
+FIRST_GAP = 8  # labels between refits
+AGES = (128, 256, 2048, 8192)  # in labels; the gap doubles at each
 EXACT_RUN = 16  # after this many exact predictions in a row, the next interval holds its own
 WHOLE_RUN, FRACTION_RUN = 8, 1000  # whole labels in a row make whole ends; more after a fraction
 EXTREMES_MEMORY = 2  # in windows
@@ -169,8 +170,9 @@ def absorb(c: CalibratorCall) -> None:
     _follow_runs(c)
     if state.model.block:
         model.teach(c)
-    labels = state.timing.labels
-    gap = YOUNG_REFIT if labels <= YOUNG else REFIT << ((labels > GROWN) + (labels > MATURE))
+    labels, gap = state.timing.labels, FIRST_GAP
+    for age in AGES:
+        gap <<= labels > age
     if not labels & (gap - 1) and c.window.sorted.count:
         _forget_extremes(c, gap)
         model.refit(c, gap)
@@ -240,7 +242,8 @@ def build(config: Config) -> Part:
         }
 
     return Part(
-        {"prepare": prepare, "issue": issue, "rank": rank, "learn": learn, "absorb": absorb},
+        {"prefetch": load_model}
+        | {hook.__name__: hook for hook in (prepare, issue, rank, learn, absorb)},
         SETTINGS,
         {
             "fitted": constants.FITTED._asdict(),

@@ -26,7 +26,7 @@ FIRST_FIT, FIRST_COARSE = 16, 64  # labels
 SHORTEST_MEMORY = 256
 CALM_RUN, LOST_SPREADS = 16, 30
 CERTAIN, SHARP = 8, 100  # so clear and so short a period needs no coarse scanner
-IDLE_FITS = 16  # a window that is not asked for ranks stops sorting
+IDLE_SCORES = 64  # a window stops sorting after a refit with no use for it, for each so many scores
 BURST_SHARE, BURST_MEMORY = 0.3, 500
 
 EXAMPLE_WORDS = forecaster.EXAMPLE.itemsize // 8
@@ -154,8 +154,8 @@ def refit(c: CalibratorCall, labels: int) -> None:
         _start_forecaster(c)
     forecaster.refit(model.forecaster, fitted, lag, labels)
     _choose_cycles(c)
-    is_idle = state.fits - state.ranked > IDLE_FITS and not c.event.recentred
-    if is_idle and c.windowing.size <= LARGEST_UNSORTED:
+    is_idle = state.fits - state.ranked > 1 + c.window.sorted.count // IDLE_SCORES
+    if is_idle and not c.event.recentred and c.windowing.size <= LARGEST_UNSORTED:
         unsort_window(c.heap, c.window)
 
 

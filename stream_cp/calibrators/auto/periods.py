@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_cp.calibrators.auto.recent import RECENT, REMEMBERED, forget, get, put
+from stream_cp.calibrators.auto.recent import RECENT, REMEMBERED, add_to, forget, get, put
 from stream_cp.native.jit import kernel, macro
-from stream_cp.native.pointers import scratch
+from stream_cp.native.pointers import address_of, clear_bytes, scratch
 from stream_cp.native.records import Record, record
 from stream_cp.native.simd import WIDTH, clip_lanes, lanes, load, store
 
@@ -40,7 +40,9 @@ SCANNER = record(
     scores=RECENT,  # NaN where there is no label
     predictions=RECENT,
 )
-_SCAN = record(changes=(np.float32, REMEMBERED), products=(np.float32, LAGS))
+_SCAN = record(
+    values=(np.float64, REMEMBERED), changes=(np.float32, REMEMBERED), products=(np.float32, LAGS)
+)
 
 
 @kernel
@@ -76,8 +78,12 @@ def scan(scanner: Record, coarse: bool) -> None:
     if fresh < (16 * SCANNED if seen > SCAN_MEMORY else min(max(24, seen // 5), SCANNED - 32)):
         return
     scanner.scanned, work = end, scratch(_SCAN)
-    for series in range(2):
-        _read_changes(scanner, series, COARSE_RATE if coarse else 1.0, work.changes)
+    known = min(seen, REMEMBERED - 1)
+    for age in range(known):
+        work.values[age] = 0
+    for series in range(2):  # the scores, and then the labels
+        add_to(work.values, scanner.predictions if series else scanner.scores, end, known)
+        _find_changes(work, known, COARSE_RATE if coarse else 1.0)
         _correlate(_covariance(scanner, series), work, min(fresh, SCANNED), seen)
     if seen > min(1.15 * scanner.chosen, scanner.chosen + SCAN_MEMORY):
         scanner.chosen = seen
@@ -90,23 +96,23 @@ def _covariance(scanner: Record, series: int) -> Any:
 
 
 @kernel
-def _read_changes(scanner: Record, of_label: int, rate: float, changes: Any) -> None:
-    """The score's changes, or the label's: newest first, scaled and clipped; 0 where unknown.
+def _find_changes(work: Record, count: int, rate: float) -> None:
+    """The changes of the `count` newest values: newest first, scaled and clipped; 0 where unknown.
 
     A change is from a moving average at this `rate`.
     """
-    size, known, average = 0.0, 0, np.nan
-    changes[REMEMBERED - 1] = 0
-    for age in range(REMEMBERED - 2, -1, -1):
-        index, changes[age] = scanner.scanned - 1 - age, 0
-        value = get(scanner.scores, index) + (get(scanner.predictions, index) if of_label else 0.0)
+    changes, size, known, average = work.changes, 0.0, 0, np.nan
+    clear_bytes(address_of(changes), 4 * REMEMBERED)
+    for age in range(count - 1, -1, -1):
+        value = work.values[np.uint64(age)]
         if np.isnan(average) or (np.isnan(value) and rate == 1):
             average = value
         elif not np.isnan(value):
-            changes[age], size, known = value - average, size + abs(value - average), known + 1
+            changes[np.uint64(age)] = value - average
+            size, known = size + abs(value - average), known + 1
             average = value if rate == 1 else average + rate * (value - average)
     factor = known / size if size else 0.0
-    for start in range(0, REMEMBERED, WIDTH):
+    for start in range(0, count, WIDTH):
         store(changes, start, clip_lanes(load(changes, start) * factor, LARGEST_CHANGE))
 
 
@@ -127,15 +133,19 @@ def _correlate(covariance: Any, work: Record, fresh: int, seen: int) -> None:
 def _choose_periods(scanner: Record, seen: int, coarse: bool) -> None:
     """The short period is the clearest, and the long one a multiple of it that stands out."""
     short, clearest, held, chosen = 0.0, LEAST_SIGMAS, 0.0, 0
+    # Coarse periods are tried so closely that their last multiples are two lags apart.
+    growth = 2 / max(_farthest(seen) + 1, 100) if coarse else 1.0
     for series in range(2):
         covariance = _covariance(scanner, series)
         per_noise, period = 1 / _noise(covariance), 2.5 if coarse else 2.0
         held = max(held, per_noise * _clarity(covariance, seen, scanner.short))
         while period < _farthest(seen):
-            sigmas = per_noise * _clarity(covariance, seen, period)
-            if sigmas > clearest:
-                short, clearest, chosen = period, sigmas, series
-            period += min(period / 200, 1.0) if coarse else 1.0
+            peaks, products = _sum_at_multiples(covariance, seen, period, 0.0)
+            if peaks > 0 and (per_noise * peaks) ** 2 > clearest**2 * products:  # or it cannot win
+                sigmas = per_noise * _clarity(covariance, seen, period)
+                if sigmas > clearest:
+                    short, clearest, chosen = period, sigmas, series
+            period += min(period * growth, 1.0)
     if short and not coarse:
         short, long = _multiples(_covariance(scanner, chosen), seen, short)
     else:
@@ -177,14 +187,23 @@ def _prominence(covariance: Any, seen: int, period: float, before: float) -> flo
 
     It is divided by the square root of the number of products that it sums.
     """
-    peaks = troughs = products = 0.0
+    peaks, products = _sum_at_multiples(covariance, seen, period, 0.0)
+    troughs, _ = _sum_at_multiples(covariance, seen, period, before)
+    return min(peaks, peaks - troughs) / np.sqrt(products) if products else 0.0
+
+
+@kernel
+def _sum_at_multiples(
+    covariance: Any, seen: int, period: float, before: float
+) -> tuple[float, float]:
+    """The sum of the products `before` each multiple of a period, and their number."""
+    total = products = 0.0
     lag = period
     while 2 <= lag < _farthest(seen):
         count = min(seen - lag, SCAN_MEMORY)
-        peaks += count * covariance[int(lag + 0.5)]
-        troughs += count * covariance[int(lag - before + 0.5)]
+        total += count * covariance[np.uint64(int(lag - before + 0.5))]
         products, lag = products + count, lag + period
-    return min(peaks, peaks - troughs) / np.sqrt(products) if products else 0.0
+    return total, products
 
 
 @kernel

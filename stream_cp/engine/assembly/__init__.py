@@ -167,7 +167,7 @@ class Assembly:
         self.alarm = record(engine=ALARM, detector=self.detector.alarm)
 
         # Last to first, since this process wires them in the order given.
-        wired = [(self.detector, DetectorCall)]
+        wired: list[tuple[Part, Any]] = [(self.detector, DetectorCall)]
         wired += [(part, PoolCall) for part in self.pool_parts.values()]
         for part, call in reversed([*wired, (self.calibrator, CalibratorCall)]):
             compile_ahead(*reversed(hooks_of(part, call).values()))

@@ -40,7 +40,7 @@ _ENGINE_RECORDS = {
 _HOOKS = {  # by what they get: those that a part must have, and those that it may have
     ScoreCall: ({"bound", "measure"}, set()),
     ForecastCall: ({"inspect", "bound", "measure"}, {"digest"}),
-    CalibratorCall: ({"issue"}, {"prepare", "rank", "learn", "absorb"}),
+    CalibratorCall: ({"issue"}, {"prefetch", "prepare", "rank", "learn", "absorb"}),
     DetectorCall: (set(), {"see_prediction", "see_label"}),
     PoolCall: (set(), {*STEP_HOOKS, *FOLD_HOOKS}),
     AddonCall: ({"judge"}, {"announce"}),

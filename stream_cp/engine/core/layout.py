@@ -77,7 +77,7 @@ RULES = record(
 )
 
 CALIBRATION = record(
-    **dict.fromkeys(("prepare", "issue", "rank", "learn", "absorb"), np.int64),
+    **dict.fromkeys(("prefetch", "prepare", "issue", "rank", "learn", "absorb"), np.int64),
     settings=np.int64,
     tails=TABLE,
     sides=np.int64,

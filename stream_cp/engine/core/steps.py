@@ -28,6 +28,8 @@ def ticket_at(state: Record, index: int) -> Record:
 @kernel
 def add_step(core: Record, actions: int, slot: int, ticket: int) -> Record:
     step = row(core.steps, append(core.steps), STEP)
+    for line in range(2):  # or writing to later steps would stall
+        prefetch(address_of(step) + 8 * core.steps.stride + 64 * line)
     step.actions, step.slot, step.ticket = actions, slot, ticket
     step.row = step.outcome = step.form = 0
     return step

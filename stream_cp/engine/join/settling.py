@@ -40,7 +40,7 @@ from stream_cp.engine.join.tickets import (
 from stream_cp.native.hashing import mix
 from stream_cp.native.jit import kernel
 from stream_cp.native.outlined import outlined_kernel
-from stream_cp.native.pointers import address_of, clear_bytes
+from stream_cp.native.pointers import address_of, clear_bytes, prefetch
 from stream_cp.native.records import Record
 from stream_cp.native.tables import append, has_room, row
 
@@ -78,7 +78,9 @@ def add_outcome(
     step.actions |= LEARN
     step.label, step.outcome = label, append(batch.outcomes)
     step.label_stake = stake(core, batch, core.state.label_budget)
-    _fill(row(batch.outcomes, step.outcome, OUTCOME), step, id, delay)
+    outcome = row(batch.outcomes, step.outcome, OUTCOME)
+    prefetch(address_of(outcome) + 8 * batch.outcomes.stride)  # or writing to it would stall
+    _fill(outcome, step, id, delay)
     core.state.counters.labels += batch.mode == LIVE
 
 

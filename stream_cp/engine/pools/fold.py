@@ -12,6 +12,7 @@ from stream_cp.engine.pools.calls import call_part, part_at, pool_call, show_ste
 from stream_cp.engine.pools.membership import MOST_HORIZONS, NAME_SIZE, horizon_at, pool_at
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, call_hook, clear_bytes, move_bytes
+from stream_cp.native.prefetching import load_all, load_soon
 from stream_cp.native.records import Record
 from stream_cp.native.tables import append, has_room, row, row_address
 from stream_cp.sharing import MOST_ALARMS_A_ROUND
@@ -38,8 +39,7 @@ def fold(core: Record, batch: Record) -> bool:
     while sharing.notes_done < sharing.notes.size:
         if not _has_room(core, batch, ROUND_CALLS):
             return False
-        coming = min(sharing.notes_done + 6, sharing.notes.size - 1)
-        load_member(core, row(sharing.notes, coming, NOTE).step)
+        _look_ahead(core)
         note = row(sharing.notes, sharing.notes_done, NOTE)
         step = row(core.steps, note.step, STEP)
         roster.series, roster.slots = note.series, note.slots
@@ -52,6 +52,17 @@ def fold(core: Record, batch: Record) -> bool:
         sharing.notes_done += 1
     sharing.notes.size = sharing.notes_done = 0
     return True
+
+
+@kernel
+def _look_ahead(core: Record) -> None:
+    """Other threads have written the notes, so they are not in this core's cache."""
+    notes, now, loads = core.sharing.notes, core.sharing.notes_done, core.event.loads
+    if now + 12 < notes.size:
+        load_soon(loads, row_address(notes, now + 12), notes.stride)
+        load_soon(loads, row_address(core.steps, row(notes, now + 8, NOTE).step), core.steps.stride)
+        load_all(loads)
+        load_member(core, row(notes, now + 4, NOTE).step)
 
 
 @kernel

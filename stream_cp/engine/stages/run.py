@@ -56,6 +56,7 @@ from stream_cp.engine.stages.thresholds import (
 from stream_cp.native.hashing import mix
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, call_hook, clear_bytes, numbers_at
+from stream_cp.native.prefetching import load_some
 from stream_cp.native.records import Record
 from stream_cp.native.tables import append, cell, row, row_address
 from stream_cp.parts import TAIL
@@ -83,12 +84,14 @@ def run_step(core: Record, batch: Record, step: Record) -> None:
             core.event.features[feature], core.event.texts = given[feature], batch.feature_texts
     if is_held:
         call_hook(form_at(core, step.form).open, StepCall(core, batch, step, slot, ticket))
+    load_some(core.event.loads)
     if step.actions & ISSUE:
         ticket.shared = step.note != UNSHARED
         if ticket.shared:
             share_prediction(core, batch, step, ticket)
     is_due = step.actions & ISSUE or (step.actions & LEARN and ticket.standing == OUTDATED)
     if is_due and not covers_each_class(core):
+        load_some(core.event.loads)
         set_thresholds(core, slot, ticket)
     if step.actions & ISSUE:
         _issue(core, batch, step, slot, ticket)
@@ -116,6 +119,7 @@ def _begin(core: Record, step: Record, history: Record, is_label: int) -> None:
 
 @kernel
 def _issue(core: Record, batch: Record, step: Record, slot: Record, ticket: Record) -> None:
+    load_some(core.event.loads)
     if step.form == POINT:
         issue_intervals(core, batch, step, slot, ticket)
     else:
@@ -204,6 +208,7 @@ def _learn(core: Record, batch: Record, step: Record, slot: Record, ticket: Reco
         event.score = event.residual
     if step.note != UNSHARED and ticket.standing != DISOWNED:
         recall_prediction(core, batch, step, ticket)
+    load_some(core.event.loads)
     is_calibrated_by_key = not covers_each_class(core)
     if is_calibrated_by_key or ticket.standing == DISOWNED:
         outcome.p_value = event.p_value = rank_label(core, slot, ticket)
@@ -214,6 +219,7 @@ def _learn(core: Record, batch: Record, step: Record, slot: Record, ticket: Reco
     if ticket.standing == DISOWNED:
         return
 
+    load_some(core.event.loads)
     if is_calibrated_by_key:
         feed_back(core, slot, ticket, bands, ticket.standing)
         if not event.lean:
@@ -247,6 +253,7 @@ def _detect(
     core: Record, batch: Record, step: Record, slot: Record, hook: int, is_label: bool
 ) -> None:
     event = core.event
+    load_some(event.loads)
     event.change, event.evidence, event.is_end = 0, 0.0, False
     history = slot.labels if is_label else slot.predictions
     times = slot.label_times if is_label else slot.prediction_times
@@ -255,6 +262,7 @@ def _detect(
         if not event.lean:
             remember_time(core.state.heap, history, times, time_of(batch, step))
         call_hook(hook, detector_call(core, batch, slot))
+    load_some(event.loads)
     if event.change and batch.mode == LIVE:
         alarm = row(batch.alarms, append(batch.alarms), ALARM)
         alarm.row, alarm.slot, alarm.evidence = step.row, step.slot, event.evidence

@@ -17,6 +17,7 @@ from stream_cp.engine.stages.served import threshold_as_served
 from stream_cp.native.hashing import uniform
 from stream_cp.native.jit import kernel
 from stream_cp.native.pointers import address_of, ask_hook, call_hook, move_bytes
+from stream_cp.native.prefetching import load_some
 from stream_cp.native.records import Record
 from stream_cp.native.tables import TABLE, row
 from stream_cp.parts import TAIL
@@ -45,6 +46,7 @@ def set_thresholds(core: Record, slot: Record, ticket: Record) -> None:
     )
     if calibration.prepare:
         call_hook(calibration.prepare, calibrator_call(core, slot, ticket, 0))
+        load_some(core.event.loads)
     for tail in range(core.calibration.tails.size):
         threshold = ask_hook(calibration.issue, calibrator_call(core, slot, ticket, tail))
         # A wider level contains the narrower ones.
