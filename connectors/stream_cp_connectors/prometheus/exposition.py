@@ -18,6 +18,7 @@ from stream_cp.native.pointers import address_of, move_bytes
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _LONGEST_NUMBER = 32
+_NO_COUNT, _ABSENT = -1, -2
 _NEW_LINE, _ZERO = b"\n0"
 
 
@@ -57,12 +58,13 @@ def expose(families: Sequence[Family], label_sets: Sequence[str]) -> list[bytes 
     for (name, kind, help, samples), frame in zip(families, frames, strict=True):
         pieces.append(f"# HELP stream_cp_{name} {help}\n# TYPE stream_cp_{name} {kind}\n".encode())
         values = np.array([sample.values for sample in samples], np.float64).T.ravel()
-        if np.isnan(values).all():  # as most are, since a model has only some kinds of figure
+        if (is_absent := np.isnan(values)).all():  # a model has only some kinds of figure
             continue
         is_count = (values >= 0) & (values < 2**53) & (values == np.floor(values))
-        others = pl.Series(values[~is_count], nan_to_null=True).cast(pl.String).fill_null("")
-        counts = np.where(is_count, values, -1).astype(np.int64)
-        texts = *_text_of(frame), *_text_of(labels), *_text_of(others.to_arrow())
+        others = pl.Series(values[~(is_count | is_absent)]).cast(pl.String).to_arrow()
+        counts = np.where(is_count, values, _NO_COUNT).astype(np.int64)
+        counts[is_absent] = _ABSENT
+        texts = *_text_of(frame), *_text_of(labels), *_text_of(others)
         size = run_compiled(_write_lines, spare, counts, *texts)
         pieces.append(spare[:size].data)
         spare = spare[size:]
@@ -98,19 +100,18 @@ def _write_lines(
     others: Any,
     other_starts: Any,
 ) -> int:
-    """Write a line for each of `counts`. Where that is -1, its value is the next of `others`."""
-    size, other, samples = 0, -1, len(frame_starts) // 2
+    """Write a line for each of `counts`. For `_NO_COUNT`, its value is the next of `others`."""
+    size, other, samples = 0, 0, len(frame_starts) // 2
     for row in range(len(label_starts) - 1):
         for sample in range(samples):
             count = counts[row * samples + sample]
-            other += count < 0
-            if count < 0 and other_starts[other] == other_starts[other + 1]:
+            if count == _ABSENT:
                 continue
             size = _add_text(out, size, frames, frame_starts, 2 * sample)
             size = _add_text(out, size, labels, label_starts, row)
             size = _add_text(out, size, frames, frame_starts, 2 * sample + 1)
-            if count < 0:
-                size = _add_text(out, size, others, other_starts, other)
+            if count == _NO_COUNT:
+                size, other = _add_text(out, size, others, other_starts, other), other + 1
             else:
                 size = _add_digits(out, size, count)
             out[size] = _NEW_LINE
