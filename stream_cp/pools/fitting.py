@@ -193,6 +193,7 @@ def _refit_scale(c: PoolCall, series: int, kept: float) -> None:
 def _start_scale(c: PoolCall, weights: Any) -> None:
     """The shortest horizon's prior."""
     fitted, sums = _constants(c), c.horizon.scale.sums
+    weights[0] = fitted.level_prior
     weights[forecast.RECENT_ERROR] = fitted.recent_error_prior
     weights[forecast.SEASONAL_ERROR] = fitted.seasonal_error_prior
     weights[forecast.SIZE] = fitted.size_prior

@@ -11,12 +11,14 @@ from stream_cp.native.records import Record, record
 
 SAMPLE = 256  # series; a power of two
 _POINTS = record(x=(np.float32, SAMPLE), y=(np.float32, SAMPLE), used=(np.uint8, SAMPLE))
+"""`used` is the number of labels that a point rests on, up to 255."""
 _LINE = record(**dict.fromkeys(("size", "error", "slope", "variance"), np.float64))
 SIZES = record(points=_POINTS, zero_points=_POINTS, line=_LINE, zero_line=_LINE)
 """Log error against log size. Predictions of zero have a flat line of their own."""
 
 MOST_VARIANCE, LEAST_VARIANCE = 9.0, 0.05
-LOG_NOISE = 0.5  # by how much the log of one absolute error is too low, on average
+LOG_NOISE = 0.3  # by how much the fit finds the log of one absolute error too low
+NOISE_VARIANCE = 0.5  # of the log of a mean of absolute errors, times about their number
 ITERATIONS = 12
 
 
@@ -24,7 +26,7 @@ ITERATIONS = 12
 def add_series(sizes: Record, key: int, size: float, error: float, labels: int) -> None:
     """Note a series' mean absolute `error` at a prediction's size. A key has one place."""
     points, at = sizes.points if size else sizes.zero_points, key >> 8 & (SAMPLE - 1)
-    points.x[at], points.used[at] = np.log(size) if size else 0.0, True
+    points.x[at], points.used[at] = np.log(size) if size else 0.0, min(labels, 255)
     points.y[at] = np.log(error) + LOG_NOISE / labels
 
 
@@ -40,13 +42,14 @@ def _fit(points: Record, line: Record) -> None:
     size = error = slope = 0.0
     spread = 1.0
     for turn in range(ITERATIONS):
-        count = deviations = weights = xs = ys = xx = xy = 0.0
+        count = deviations = noise = weights = xs = ys = xx = xy = 0.0
         for at in range(SAMPLE):
             if points.used[at]:
                 x, y = points.x[at] - size, points.y[at] - error
                 deviation = abs(y - slope * x)
                 weight = 1 / (max(deviation, 0.5) * (1 + (x / 10) ** 2)) if turn else 1.0
                 count, deviations = count + 1, deviations + min(deviation, 2.5 * spread)
+                noise += NOISE_VARIANCE / (points.used[at] - 0.45)
                 weights, xs, ys = weights + weight, xs + weight * x, ys + weight * y
                 xx, xy = xx + weight * x * x, xy + weight * x * y
         if not count:
@@ -56,7 +59,8 @@ def _fit(points: Record, line: Record) -> None:
         size, error = size + xs, error + ys
         spread = (1.25 * deviations + 1) / (count + 1)  # a line through two points proves nothing
     line.size, line.error, line.slope = size, error, slope
-    line.variance = min(max(spread**2, LEAST_VARIANCE), MOST_VARIANCE)
+    between = spread**2 - noise / (count + 1)  # what the series' few labels do not explain
+    line.variance = min(max(between, LEAST_VARIANCE), MOST_VARIANCE)
 
 
 @kernel

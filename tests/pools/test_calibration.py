@@ -96,6 +96,17 @@ def test_many_new_keys_are_covered_from_their_second_event(form, has_times):
     assert 0.85 < by_round.mean() < 0.92
 
 
+def test_a_pool_of_series_that_are_all_alike_is_covered_in_its_first_rounds():
+    rng, monitor, keys, covered = np.random.default_rng(5), Monitor(), np.arange(2000), []
+    predictions = rng.lognormal(5, 0.3, len(keys))
+    for _ in range(10):
+        labels = predictions + rng.normal(size=len(keys))
+        issued = monitor.process(prediction=predictions, key=keys, id=keys)
+        monitor.process(label=labels, id=keys)
+        covered.append(np.mean((issued.lower <= labels) & (labels <= issued.upper)))
+    assert 0.88 < np.mean(covered[3:]) < 0.91
+
+
 def test_short_series_get_nearly_the_true_intervals():
     panel, steps = walks(200)
     reach = 1.645 * steps[:, None] * np.sqrt(np.arange(1, 7))
