@@ -5,7 +5,8 @@
    band widens each interval by the pool's quantile of those scores. Unlike Bonferroni's
    correction, that pays nothing for horizons that miss together.
 3. A total's score is the sum of the labels less that of the intervals' middles, in summed
-   half-widths.
+   half-widths. A total of n sums the n shortest horizons that the series has had, in any order of
+   arrival. If no path has had them all, and they always come shortest first, it sums the first n.
 4. Each series then widens or narrows both a little, by its own misses.
 """
 
@@ -27,6 +28,7 @@ from stream_cp.sharing import PoolCall, PoolPart
 
 FIRST_PATHS, MOST_PATHS = 8, 1024  # that a series can have waiting; powers of two
 MOST_HORIZONS = 1024
+NO_TOTAL = -2 * MOST_HORIZONS  # a count of forecasts that no path can raise to a total's
 ZOOM = 4.0  # scores are small beside a histogram's bins
 PACE, MOST_STEERING = 0.015, 1.0  # of the logarithm of a width
 MEMORY_ROUNDS, LEAST_MEMORY = 10, 1000
@@ -62,10 +64,12 @@ SERIES = record(
     horizons=BLOCK,  # all that it has had, in order of length
     timestamp=np.float64,  # of the newest path
     last_horizon=np.float64,  # its longest
+    most_issued=np.int32,  # in one path
     is_shuffled=np.bool_,  # whether a horizon has ever come after a longer one
     steering=np.float64,
     total_steering=_PER_TOTAL,
 )
+HORIZON = record(rank=np.int32)  # among the pool's, from 1; 0 until the first epoch ends
 STATE = record(path=np.int64, labels=np.float32, usual_error=np.float64)
 FROZEN = record(path=np.int64, unit=np.float64, widening=np.float32, totals=np.uint8)  # a bit each
 _SCORES = record(
@@ -129,25 +133,37 @@ def _join_path(c: PoolCall) -> Record:
 
 
 @kernel
+def _add_horizon(c: PoolCall, at: int) -> bool:
+    """Insert this horizon among the series' own. False if it is there, or there is no room."""
+    horizons, horizon = c.series.horizons, c.roster.horizon
+    count = horizons.length
+    if count == MOST_HORIZONS or (at < count and floats(c.heap, horizons)[at] == horizon):
+        return False
+    resize(c.heap, horizons, count + 1)
+    start = block_address(c.heap, horizons.block) + 8 * at
+    move_bytes(start + 8, start, 8 * (count - at))
+    floats(c.heap, horizons)[at] = horizon
+    return True
+
+
+@kernel
 def _rank(c: PoolCall, path: Record) -> int:
-    """Which horizon of its path this is, from 0. Until some come out of order, that is its turn."""
+    """Which horizon of its path this is, from 0. A path whose ranks prove wrong has no totals."""
     series, horizon = c.series, c.roster.horizon
     if np.isnan(horizon):
         return path.issued
-    count, at = series.horizons.length, count_under(floats(c.heap, series.horizons), horizon)
-    is_new = count < MOST_HORIZONS and (
-        at == count or floats(c.heap, series.horizons)[at] != horizon
-    )
-    if is_new:
-        resize(c.heap, series.horizons, count + 1)
-        start = block_address(c.heap, series.horizons.block) + 8 * at
-        move_bytes(start + 8, start, 8 * (count - at))
-        floats(c.heap, series.horizons)[at] = horizon
-    if horizon < series.last_horizon and (is_new or not series.is_shuffled):
-        series.is_shuffled = True
-        for total in range(MOST_TOTALS):  # what this path has summed is not its first horizons
-            path.summed[total] = path.labelled[total] = -2 * MOST_HORIZONS
-    return at if series.is_shuffled else path.issued
+    at = count_under(floats(c.heap, series.horizons), horizon)
+    is_new = _add_horizon(c, at)
+    # Horizons that follow a calendar, such as working days, differ from path to path.
+    by_arrival = not series.is_shuffled and series.horizons.length > series.most_issued
+    is_late = horizon < series.last_horizon
+    series.is_shuffled |= is_late
+    # Only the pool can tell a new series that shorter horizons are still to come.
+    is_early = series.number == 1 and c.horizon.rank > at + 1
+    if is_early or (is_late and (is_new or by_arrival)):
+        for total in range(MOST_TOTALS):
+            path.summed[total] = path.labelled[total] = NO_TOTAL
+    return path.issued if by_arrival else at
 
 
 @kernel
@@ -167,10 +183,9 @@ def announce(c: PoolCall) -> None:
     rank = _rank(c, path) if settings.totals[0] else 0
     middle, half = _middle_and_half(c)
     frozen.unit = max(half, c.state.usual_error)
-    path.issued, c.series.last_horizon = (
-        path.issued + 1,
-        np.fmax(c.series.last_horizon, c.roster.horizon),
-    )
+    path.issued += 1
+    c.series.most_issued = max(c.series.most_issued, path.issued)
+    c.series.last_horizon = np.fmax(c.series.last_horizon, c.roster.horizon)
     path.is_void |= not half < np.inf
     path.has_band &= scores.known
     shown.given, shown.lower, shown.upper = HAS_BAND, settings.minimum, settings.maximum
@@ -291,6 +306,10 @@ def _find_ends(scores: Record, below: float, above: float, series: int) -> None:
     scores.fresh, scores.known = 0, scores.high - scores.low < np.inf
 
 
+def publish_horizon(c: PoolCall) -> None:
+    c.horizon.rank = c.shorter.rank + 1
+
+
 def publish(c: PoolCall) -> None:
     settings, pool = c.settings, c.pool
     _find_ends(pool.paths, 0.0, settings.alpha, c.roster.series)
@@ -318,7 +337,7 @@ def build(config: Config) -> PoolPart:
         }
 
     return PoolPart(
-        {hook.__name__: hook for hook in (announce, see_label, fold, publish)},
+        {hook.__name__: hook for hook in (announce, see_label, fold, publish_horizon, publish)},
         SETTINGS,
         {
             "alpha": alpha,
@@ -331,7 +350,9 @@ def build(config: Config) -> PoolPart:
         state=STATE,
         frozen=FROZEN,
         series=SERIES,
+        horizon=HORIZON,
         pool=POOL,
+        works_alone=True,  # or the first path of a pool would lack its first horizon
         note=NOTE,
         announced=ANNOUNCED,
         announced_columns=announced_columns,

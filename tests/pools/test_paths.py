@@ -76,6 +76,33 @@ def test_a_single_prediction_has_them_too():
     assert second.totals[2][0] < 400 < second.totals[2][1]
 
 
+def test_the_first_path_of_a_pool_has_its_total_on_the_right_horizon():
+    monitor = Monitor(interval={"totals": [2]})
+    totals = [monitor.predict(200.0, horizon=ahead).totals for ahead in (1, 2, 3)]
+    assert totals == [None, {2: (-np.inf, np.inf)}, None]
+
+
 def test_totals_must_rise():
     with pytest.raises(ConfigError, match=r"interval\.totals"):
         parse_config({"interval": {"totals": [7, 7]}})
+
+
+@pytest.mark.parametrize(
+    ("paths", "count", "expected"),
+    [
+        ([[1, 5, 6, 2, 3, 4]] * 2, 3, [[], [3]]),  # as text sorts 1, 10, 11, 2
+        ([[3, 2, 1]] * 2, 1, [[], [1]]),
+        ([[1, 2, 3, 4], [1, 3, 4, 2], [1, 2, 3, 4]], 3, [[3], [2], [3]]),
+        ([[1, 2, 3, 4], [1, 3, 4], [1, 3, 4], [1, 2, 3]], 3, [[3], [], [], [3]]),
+        ([[2, 4, 6]] * 2, 2, [[], [4]]),
+        ([[1, 2, 3], [1, 2, 5], [1, 4, 5], [1, 2, 3]], 3, [[3], [5], [5], [3]]),  # working days
+    ],
+)
+def test_a_total_waits_for_the_shortest_horizons(paths, count, expected):
+    monitor = Monitor(interval={"totals": [count]})
+    monitor.process(**walks(20, 30, 7)[0].columns())
+    found = [
+        [ahead for ahead in path if monitor.predict(200.0, key="new", horizon=ahead).totals]
+        for path in paths
+    ]
+    assert found == expected
