@@ -22,6 +22,8 @@ LONE_CLASS = ""
 EXACT_INTEGERS = 2**53  # a float holds every integer below this
 
 _PLAIN_TYPES = frozenset([str, float, int, bool, type(None), list, dict])
+_FULL_WIDTH = 0xFEE0  # how far the full-width forms lie above ASCII
+_TO_ASCII = {code + _FULL_WIDTH: chr(code) for code in range(0x21, 0x7F)} | {0x2212: "-"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SPACES = re.compile("[ \u00a0\u2000-\u200a\u202f\u205f\u3000]+")  # of any width
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+' """, re.VERBOSE)
@@ -118,8 +120,13 @@ def read_number(value: Any, decimal: str | None = None) -> float | None:
     raise Unreadable(f"must be a number, not {shown(value)}{advice}")
 
 
+def number_text(value: str) -> str:
+    """A number's text with no spaces around it, and with its digits and signs in ASCII."""
+    return (value if value.isascii() else value.translate(_TO_ASCII)).strip()
+
+
 def _parse_number(value: str, decimal: str | None) -> float | None:
-    text = value.strip().replace("\N{MINUS SIGN}", "-")
+    text = number_text(value)
     if text.lower() in NO_NUMBER:
         return None
     if decimal and _GROUPED[decimal].fullmatch(text):

@@ -91,6 +91,14 @@ def test_layouts_as_a_spreadsheet_saves_them(run):
     assert (summary["predictions"], summary["rejected"]) == (len(TABLE), 0)
 
 
+def test_a_model_in_full_width_digits_is_read_and_one_in_words_is_named(run):
+    wide = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+    table = TABLE.assign(Wide=TABLE.Naive.map(lambda x: repr(x).translate(wide)), Words="few")
+    summary = run(save(table, "in.csv"), "--table", "out.csv", *WINDOW_OPTIONS)
+    assert_allclose(load("out.csv").Wide_upper, HONEST)
+    assert "Left out, as they do not hold numbers: Words." in summary["notes"]
+
+
 def test_a_hub_runs_as_it_is_and_names_the_rows_left_out(run, small_pieces):
     truth = truth_of(TABLE).set_axis(["location", "date", "value"], axis=1)
     files = save(as_hub(TABLE), "hub.csv"), "--labels", save(truth, "truth.csv")

@@ -9,6 +9,7 @@ from stream_cp.tables.column_map import ColumnMap
 from stream_cp.tables.header import plain_name
 from stream_cp.tables.layouts import KNOWN_NAMES
 from stream_cp.tables.settings import Field
+from stream_cp.values.scalars import number_text
 from stream_cp_connectors.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -57,7 +58,7 @@ def find_decimal_mark(file: str, cells: Iterable[str], delimiter: str) -> Litera
     """The decimal mark of the numbers in `cells`."""
     sure = {".": 0, ",": 0}
     doubtful: dict[str, str] = {}
-    for cell in map(str.strip, cells):
+    for cell in map(number_text, cells):
         if number := _LAST_MARK.fullmatch(cell):
             mark = number[1]
             if _GROUPED_BY[mark].fullmatch(cell):

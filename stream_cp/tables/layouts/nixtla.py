@@ -121,13 +121,12 @@ class NixtlaForecasts(Layout):
             self.adopt("target_time", target)
 
     def _adopt_models(self, coverage: float) -> None:
-        numeric = [
+        candidates = [
             name
             for name in self.unused()
-            if not _NOT_A_MODEL.fullmatch(plain_name(name))
-            and name not in self.header.dates
-            and self.header.holds_numbers(name)
+            if not _NOT_A_MODEL.fullmatch(plain_name(name)) and name not in self.header.dates
         ]
+        numeric = list(filter(self.header.holds_numbers, candidates))
         for model in numeric:
             if not any(model.startswith(f"{other}-") for other in numeric):
                 sources = {"prediction": model} | _own_interval(model, numeric, coverage)
@@ -135,6 +134,8 @@ class NixtlaForecasts(Layout):
         if self._models:
             self.reshapes, self.models = True, list(self._models)
             self.notes.append(f"Each model column is a version: {', '.join(self._models)}.")
+            if texts := [name for name in candidates if name not in numeric]:
+                self.notes.append(f"Left out, as they do not hold numbers: {', '.join(texts)}.")
 
     def _adopt_model(self, model: str, sources: Mapping[str, str]) -> None:
         """The first model is read as the fields themselves, and the others beside them."""
