@@ -61,7 +61,7 @@ ALARM_TAGS = f"{NAME}, pool, segment, level, summary, onset"
 def all_keys() -> dashboard.Dashboard:
     """What is broken, since when, and what to look at first."""
     evidence = total("evidence_ratio", by=NAME, how="max")
-    short = below_target(ALL, "key")
+    short = below_target()
     series = [
         Column("Status", status(), looks=LOOKS),
         Column("Impact", impact(by="key")),

@@ -12,12 +12,21 @@ from deploy.grafana.queries import (
     SERVICE,
     TARGET,
     Where,
+    having,
     impact,
     increase,
     total,
     unbounded,
 )
-from stream_cp_connectors.triage.series import DOUBT, FEWEST_MISSES, MATERIAL, Status
+from stream_cp_connectors.triage.series import (
+    DOUBT,
+    DOUBT_SCORE,
+    FEWEST_MISSES,
+    FEWEST_SERIES,
+    MAD_TO_SD,
+    MATERIAL,
+    Status,
+)
 
 NO_EVENTS, STALLED, DOWN = -1, -2, -3
 SURPRISE = 14  # as in the alert rules: chance alone gives under one window in a million
@@ -50,19 +59,59 @@ def verdict() -> str:
 
 def verdict_of(where: Where) -> str:
     """For one key."""
-    return _first(_of_service() | _conditions(where, ""), "")
+    return _first(_of_service() | _conditions(where, "key"), "")
 
 
-def below_target(where: Where, by: str) -> str:
-    """Where a sum is short of the target, or one of the streams in it is.
+def below_target(where: Where = ALL) -> str:
+    """The keys that are short of the target, in sum or in one of their streams."""
+    summed = _is_short(where, "key", f"({SURPRISE} * {_cluster(where, 'key')})")
+    summed += f" unless {_surprise(where, 'key')} <= {SURPRISE} * {_overlap()}"
+    alone = _is_short(where, NAME, str(SURPRISE))
+    alone += (
+        f" unless {_surprise(where, NAME)} <= on (key) group_left {SURPRISE} * sqrt({_overlap()})"
+    )
+    return f"group by (key) (({summed}) or ({alone}))"
 
-    A key's horizons and versions meet the same labels. As on the page, they are taken to miss in
-    clusters of the square root of their number.
+
+def _maybe_low(where: Where, by: str) -> str:
+    short = _is_short(where, by, f"{-math.log(DOUBT):.3g}")
+    effect = f"({_z_score(where, by)} / {DOUBT_SCORE}) ^ 2"  # the most that leaves it unusual
+    unusual = f"{effect} > {_cluster(where, by)}"
+    return f"{short} and {unusual}" + (f" unless {effect} <= {_overlap()}" if by else "")
+
+
+def _cluster(where: Where, by: str) -> str:
+    """The design effect from a key's horizons and versions, which meet the same labels."""
+    return f"sqrt(max by ({by}) ({_streams(where)}))"
+
+
+def _overlap() -> str:
+    """Each key's design effect from overlapping forecasts, estimated as on the page.
+
+    It is absent or NaN where there is no estimate, so compare with it only after `unless`.
     """
-    streams = total("predictions_total", where, NAME, "group")
-    cluster = f"sqrt(max by ({by}) (count by (key) ({streams})))"
-    summed = _is_short(where, by, f"({SURPRISE} * {cluster})")
-    return f"group by ({by}) (({summed}) or ({_is_short(where, NAME, str(SURPRISE))}))"
+    where = having(ALL, 'horizon!=""')
+    horizons = f"({_streams(where)} > 1)"
+    used = f"{_allowed(where, 'key')} >= {FEWEST_MISSES} and {horizons}"
+    scores = f"({_z_score(where, 'key')} and {used})"
+    deviation = f"quantile(0.5, abs({scores} - scalar(quantile(0.5, {scores}))))"
+    variance = f"({MAD_TO_SD} * {deviation}) ^ 2 and count({used}) >= {FEWEST_SERIES}"
+    return f"clamp_max({horizons} ^ 2 / 4, scalar({variance}))"
+
+
+def _streams(where: Where) -> str:
+    return f"count by (key) ({total('predictions_total', where, NAME, 'group')})"
+
+
+def _z_score(where: Where, by: str) -> str:
+    """The excess misses, in standard deviations of independent ones."""
+    return f"({impact(where, by)} / sqrt(scalar({TARGET}) * {_allowed(where, by)}))"
+
+
+def _surprise(where: Where, by: str) -> str:
+    """The `surprise` up to which `_is_short` holds."""
+    twice, excess = f"2 * {_allowed(where, by)}", impact(where, by)
+    return f"(0.75 * (sqrt({twice} + 8 / 3 * {excess}) - sqrt({twice}))) ^ 2"
 
 
 def _is_short(where: Where, by: str, surprise: str) -> str:
@@ -92,13 +141,14 @@ def _conditions(where: Where, by: str) -> dict[int, str]:
     known = f"on ({by}) {total('predictions_total', where, by)}"
     few = f"{_allowed(where, by)} < {FEWEST_MISSES}"
     issued = f"{increase('predictions_total', where, by)} * scalar(1 - {TARGET}) >= {FEWEST_MISSES}"
+    together = _is_short(where, "", f"({SURPRISE} * {_cluster(where, '')})")
     return {
-        Status.BELOW_TARGET: below_target(where, by),
+        Status.BELOW_TARGET: below_target(where) if by else together,
         Status.IN_AN_INCIDENT: f"{total('incident_open', where, by)} > 0 and {known}",
         NO_EVENTS: f"{total('predictions_total', where, by)} unless {events} > 0",
         Status.UNBOUNDED: f"{unbounded(where, by)} > {MOST_UNBOUNDED} and {issued}",
         Status.NO_LABELS: f"{labels} == 0 and {events} > 0",
-        Status.MAYBE_LOW: _is_short(where, by, f"{-math.log(DOUBT):.3g}"),
+        Status.MAYBE_LOW: _maybe_low(where, by),
         Status.TOO_FEW_LABELS: few,
         Status.ON_TARGET: _allowed(where, by),
     }

@@ -12,8 +12,10 @@ from prometheus_client import start_http_server
 
 from deploy.grafana.generate import ALARM_TITLE, KEY_LINK
 from deploy.grafana.verdicts import LOOKS, STALLED
+from stream_cp_connectors.triage.series import Ranking, Status
 from tests.services.dashboards import BOARDS, interpolate, panel_of, queries_of
 from tests.services.prometheus import Monitoring, Served, eventually, need
+from tests.triage.test_triage import overlapping_walks
 
 pytestmark = pytest.mark.xdist_group("dashboards")
 
@@ -162,6 +164,11 @@ def test_a_stream_that_stands_still_is_not_green(fleet):
     assert {LOOKS[code][1] for code in statuses.values()} == {"gray"}
 
 
+def run_promtool(test, folder):
+    (folder / "test.yml").write_text(json.dumps({"tests": [test]}))
+    subprocess.run([need("promtool"), "test", "rules", folder / "test.yml"], check=True)
+
+
 def test_a_stalled_partition_and_an_ended_incident_show_in_minutes_of_history(tmp_path):
     series = {
         "ready{}": "1x10",
@@ -192,8 +199,36 @@ def test_a_stalled_partition_and_an_ended_incident_show_in_minutes_of_history(tm
             check("Ended incidents", 10, ('{key="eu", level="critical"}', 7000)),
         ],
     }
-    (tmp_path / "test.yml").write_text(json.dumps({"tests": [test]}))
-    subprocess.run([need("promtool"), "test", "rules", tmp_path / "test.yml"], check=True)
+    run_promtool(test, tmp_path)
+
+
+def test_overlapping_horizons_get_the_statuses_of_the_page(tmp_path):
+    names, counts = overlapping_walks([8, 1.5, 1.5, 1.5] + [1] * 12)
+    ranking = Ranking(names, counts, [], 0.9)
+    assert set(ranking.status) == {Status.BELOW_TARGET, Status.MAYBE_LOW, Status.ON_TARGET}
+    in_window = counts._asdict() | {"predictions": counts.labels}
+    series = {
+        f'{metric}_total{{key="{name.key}",horizon="{name.horizon}",': f"0+{count / 2}x4"
+        for metric, column in in_window.items()
+        for name, count in zip(names, column, strict=True)
+    }
+    series["coverage_target_ratio{"] = "0.9x4"
+    query = panel_of("keys", "Series, worst first")["targets"][0]["expr"]
+    expected = [
+        {"labels": f'{{key="{key}"}}', "value": int(status)}
+        for key, status in zip(ranking.keys, ranking.status, strict=True)
+    ]
+    test = {
+        "input_series": [
+            {"series": f'stream_cp_{name}job="stream-cp"}}', "values": values}
+            for name, values in series.items()
+        ],
+        "interval": "1m",
+        "promql_expr_test": [
+            {"expr": interpolate(query, window="2m"), "eval_time": "4m", "exp_samples": expected}
+        ],
+    }
+    run_promtool(test, tmp_path)
 
 
 def test_only_a_verdict_or_a_status_can_be_green():

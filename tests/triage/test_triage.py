@@ -92,14 +92,27 @@ def test_series_are_ranked_by_status_and_then_by_excess_misses():
     assert ranking.impact[0] == pytest.approx(108)
 
 
-def test_overlapping_horizons_put_only_a_broken_series_below_target():
-    random, keys, horizons, days = np.random.default_rng(0), 60, 28, 200
+def overlapping_walks(scales):
+    """Names and counts of daily forecasts, whose errors are `scales` times those allowed for."""
+    random, keys, horizons, days = np.random.default_rng(0), len(scales), 28, 200
     walks = random.normal(size=(keys, days + horizons)).cumsum(axis=1)
     steps = np.arange(1, horizons + 1)
     changes = walks[:, np.arange(days)[:, None] + steps] - walks[:, :days, None]
-    changes[0] *= 4
+    changes *= np.reshape(scales, (-1, 1, 1))
     covered = (np.abs(changes) < 1.645 * np.sqrt(steps)).sum(axis=1).ravel()
     names = [Name(str(key), horizon=str(step)) for key in range(keys) for step in steps]
     labels = np.full(len(names), days)
-    ranking = Ranking(names, Counts(labels, labels, covered), [], 0.9)
+    return names, Counts(labels, labels, covered)
+
+
+def test_overlapping_horizons_put_only_a_broken_series_below_target():
+    ranking = Ranking(*overlapping_walks([4] + [1] * 59), [], 0.9)
     assert np.array(ranking.keys)[ranking.status == Status.BELOW_TARGET].tolist() == ["0"]
+
+
+def test_overlapping_horizons_leave_few_healthy_series_in_doubt_and_few_low_ones_out():
+    ranking = Ranking(*overlapping_walks([1.5] * 30 + [1] * 270), [], 0.9)
+    is_low = np.array(ranking.keys, int) < 30
+    in_doubt = ranking.status >= Status.MAYBE_LOW
+    assert in_doubt[~is_low].mean() < 0.1
+    assert in_doubt[is_low].mean() > 0.7

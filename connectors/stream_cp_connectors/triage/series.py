@@ -17,9 +17,11 @@ from stream_cp_connectors.triage.incidents import Incident
 
 RISK = 0.001  # of calling any series short by chance, if misses are independent
 DOUBT = 0.05  # the same for one series alone, from which it is no longer called on target
+DOUBT_SCORE = 1.645  # the normal quantile for it
 MATERIAL = 1.1  # times the misses allowed
 FEWEST_MISSES = 3  # that must be expected, for coverage to be judged
 FEWEST_SERIES = 8  # with several horizons, for their overdispersion to be estimated
+MAD_TO_SD = 1.4826  # a normal distribution's standard deviation, in median absolute deviations
 
 
 class Status(IntEnum):
@@ -87,10 +89,12 @@ def judge(
         chance = np.sqrt(2 * surprisal * allowed) + 2 * surprisal / 3
         return excess > np.maximum((MATERIAL - 1) * allowed, chance)
 
+    # Bernstein's bound is so loose for clustered misses that it would hide series that are low.
+    is_unusual = excess > DOUBT_SCORE * np.sqrt(design_effect * target * allowed)
     conditions = {
         Status.BELOW_TARGET: is_short(RISK / tests, design_effect),
         Status.UNBOUNDED: (2 * bounded < labels) & (labels * (1 - target) >= FEWEST_MISSES),
-        Status.MAYBE_LOW: is_short(DOUBT),
+        Status.MAYBE_LOW: is_short(DOUBT) & is_unusual,
         Status.NO_LABELS: labels == 0,
         Status.TOO_FEW_LABELS: allowed < FEWEST_MISSES,
     }
@@ -107,7 +111,7 @@ def _overdispersion(counts: Counts, horizons: NDArray[Any], target: float) -> ND
     if (used := (horizons > 1) & (allowed >= FEWEST_MISSES)).sum() < FEWEST_SERIES:
         return np.ones(len(horizons))
     scores = counts.excess_misses(target)[used] / np.sqrt(target * allowed[used])
-    deviation = 1.4826 * np.median(np.abs(scores - np.median(scores)))
+    deviation = MAD_TO_SD * np.median(np.abs(scores - np.median(scores)))
     # A random walk, forecast at every step, has about a seventh of the horizons squared.
     return np.minimum(deviation**2, horizons**2 / 4).clip(1)
 
