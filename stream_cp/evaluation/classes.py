@@ -157,7 +157,8 @@ class ClassTotals:
 
     def _learn_names(self, results: Results) -> None:
         texts = [pc.unique(results.classes.names)] if results.classes else []
-        if results.labels and results.labels.texts is not None and (self or texts):
+        has_classes = self or texts or len(results.class_reports)
+        if has_classes and results.labels and results.labels.texts is not None:
             texts.append(results.labels.texts.dictionary)
         for name in (class_name(name) for each in texts for name in each.drop_null().to_pylist()):
             self._names.setdefault(class_code(name), name)

@@ -160,7 +160,8 @@ class Schedule:
             return iter(())
         if layout.found.keys().isdisjoint({"id", "target_time"}):
             raise missing_column(layout.header.file, "id", layout.fields, layout.header.names)
-        request = Request(self._request.config, self._labels.fields, forecasts=layout)
+        config, earlier = self._request.config, self._request.earlier
+        request = Request(config, self._labels.fields, forecasts=layout, earlier=earlier)
         batches = self._labels.read(request)
         if (first := next(batches, None)) is None:
             return batches

@@ -155,3 +155,27 @@ def test_a_class_that_is_called_na_stays_one(run, chances):
         "NA": 200,
         "EU": 200,
     }
+
+
+@pytest.mark.parametrize(
+    ("outputs", "labels", "classes"),
+    [
+        ({"probability": 0.3}, ["NA", "1.0e+00", "0"], {"0", "1"}),
+        ({"probabilities_NA": 0.7, "probabilities_EU": 0.3}, ["NA", "EU", "null"], {"NA", "EU"}),
+        ({"probabilities_US": 0.7, "probabilities_EU": 0.3}, ["NA", "EU", "US"], {"US", "EU"}),
+        ({"prediction": 0.3}, ["NA", "1,200.5", "2"], set()),
+    ],
+)
+def test_labels_alone_are_read_as_the_model_in_the_state_needs(
+    tmp_path, capsys, outputs, labels, classes
+):
+    ids = PAYMENTS[["id"]]
+    answers = ids.assign(label=labels * 200)
+    summaries = []
+    for night in ids.assign(**outputs), answers[:300], answers[300:]:
+        night.to_csv(tmp_path / "night.csv", index=False)
+        assert execute(["replay", f"{tmp_path}/night.csv", f"--state={tmp_path}/s", "--json"]) == 0
+        summaries.append(json.loads(capsys.readouterr().out))
+    assert [(each["labels"], set(each["by_class"])) for each in summaries[1:]] == [
+        (200, classes)
+    ] * 2

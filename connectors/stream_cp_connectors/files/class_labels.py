@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from stream_cp.config import Config
 from stream_cp.scores.codes import class_code, plain_number
-from stream_cp.tables.layouts import Layout
+from stream_cp.tables.layouts import Outputs
 from stream_cp.values.scalars import class_name
 
 # Fewer than for numbers, since "none" and "-" are common names for a class.
@@ -15,12 +15,12 @@ class ClassLabels:
     """Reads `NA` as no label, and `1.00e+00` as the class 1, unless the model has such a class.
 
     Args:
-        forecasts: The layout of the table that has the probabilities.
+        outputs: What the model predicts.
         config: The engine's settings.
     """
 
-    def __init__(self, forecasts: Layout, config: Config) -> None:
-        names = forecasts.listed_classes() or config.score.binary_classes
+    def __init__(self, outputs: Outputs, config: Config) -> None:
+        names = outputs.classes or config.score.binary_classes
         self._codes = set(map(class_code, names))
 
     def read(self, labels: pa.Array) -> pa.Array:

@@ -63,12 +63,11 @@ def read_csv(source: Source, settings: InputSettings, request: Request) -> Itera
         file, (cells[place] for cells in rows for place in numbers), header.delimiter
     )
     notation = notation._replace(decimal=decimal)
-    forecasts, class_labels = request.forecasts or layout, None
-    outputs = {*forecasts.found, *forecasts.spread_fields}
-    if _has_numeric_labels(layout, outputs, decimal):
+    outputs, class_labels = (request.forecasts or layout).outputs(request.earlier), None
+    if _has_numeric_labels(layout, outputs.fields, decimal):
         column_map.read_labels_as_numbers()
-    elif outputs & {"probability", "probabilities"} and "label" in column_map.single:
-        class_labels = ClassLabels(forecasts, request.config)
+    elif "label" in column_map.single and outputs.fields != {"score"}:
+        class_labels = ClassLabels(outputs, request.config)
     float_ids = "id" in layout.found and _are_whole_floats(sample(layout.found["id"]))
     body = first._replace(data=first.data.split(b"\n", skipped)[-1], first_line=1 + skipped)
     totals, cells = _TotalsRow(), _Cells(header.names, column_map, notation, request)
@@ -91,7 +90,7 @@ def read_csv(source: Source, settings: InputSettings, request: Request) -> Itera
             yield batch._replace(cells=cells.of(table.columns, size))
 
 
-def _has_numeric_labels(layout: Layout, outputs: set[str], decimal: str) -> bool:
+def _has_numeric_labels(layout: Layout, outputs: frozenset[str], decimal: str) -> bool:
     if "probabilities" in outputs:
         return False
     if "probability" in outputs and (decimal == "," or "prediction" in outputs):

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from stream_cp.tables.batch import Batch
-from stream_cp.tables.layouts import Request
+from stream_cp.tables.layouts import Outputs, Request
 from stream_cp.tables.schedule import Labels, OutOfOrder, Schedule
 from stream_cp_connectors.errors import InputError
 from stream_cp_connectors.files.events import read_events
@@ -29,6 +29,10 @@ class Inputs:
         self._request = Request(
             settings.engine, settings.fields, labels_apart=bool(labels), one_round=one_round
         )
+
+    def continue_from(self, earlier: Outputs) -> None:
+        """Read labels as those of the model in earlier runs."""
+        self._request = self._request._replace(earlier=earlier)
 
     def schedule(self, partial_history: bool = False) -> Schedule:
         """The events in time order.

@@ -80,6 +80,8 @@ class _Run:
     ) -> None:
         self._replay, self._config = replay, settings.engine
         self._inputs, self._state = inputs, state
+        if state:
+            inputs.continue_from(state.outputs)
         self._schedule = inputs.schedule(partial_history=state is not None)
 
     def play(self, advance: Progress) -> Summary:

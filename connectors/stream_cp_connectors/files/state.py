@@ -26,7 +26,7 @@ from stream_cp.engine import Engine, Results
 from stream_cp.errors import SnapshotError
 from stream_cp.fields import NAME_FIELDS
 from stream_cp.tables.batch import Batch
-from stream_cp.tables.layouts import Layout
+from stream_cp.tables.layouts import Layout, Outputs
 from stream_cp.tables.reader import Columns, forecast_rows, numbers_of
 from stream_cp_connectors.errors import Failure, InputError
 from stream_cp_connectors.files.commit import finish_commit, stamp_of
@@ -57,6 +57,8 @@ class Manifest(msgspec.Struct):
     settings: str = ""  # a digest of the last run's
     forecasts: str = ""  # and of their names and times, if they had times
     labels: int = 0  # the engine's count after it
+    outputs: list[str] = []  # the fields that the model predicts in
+    classes: list[str] = []  # that its probabilities have listed
 
 
 class StateFile:
@@ -81,7 +83,9 @@ class StateFile:
             )
         self._start = manifest.previous if self.repeated else manifest.latest
         self.unchanged = self.repeated and manifest.settings == self._settings_digest()
+        self.outputs = Outputs(frozenset(manifest.outputs), frozenset(manifest.classes))
         self._seen = _EventDigest()
+        self._layout: Layout | None = None
 
     def engine(self) -> Engine:
         """The engine as it was before this input, carried over to this run's settings."""
@@ -97,6 +101,7 @@ class StateFile:
 
     def record(self, batch: Batch, results: Results, layout: Layout) -> None:
         """Add one batch."""
+        self._layout = layout
         if batch.size:
             self._seen.add(batch.columns, results.labelled, has_ids="id" in layout.found)
 
@@ -146,6 +151,7 @@ class StateFile:
         self._copy_start(file)
         earlier = self._manifest.inputs[-_RUNS_KEPT : -1 if self.repeated else None]
         inputs = [*earlier, self._inputs]
+        outputs = self._layout.outputs(self.outputs) if self._layout else self.outputs
         manifest = Manifest(
             VERSION,
             latest,
@@ -154,6 +160,8 @@ class StateFile:
             self._settings_digest(),
             self._seen.forecasts(),
             engine.counters()["labels"],
+            sorted(outputs.fields),
+            sorted(outputs.classes),
         )
         text = msgspec.json.encode(manifest)
         file.write(text + _TAIL.pack(len(text), MARK))

@@ -1,6 +1,7 @@
 """What all layouts have: a column for each field, and a way from rows to events."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -9,6 +10,13 @@ from stream_cp.tables.header import Header, find_spread, plain_name
 from stream_cp.tables.settings import Field
 
 OTHER_TIME = " other time"  # where a table of labels has its `other_time` read
+
+
+class Outputs(NamedTuple):
+    """What a model predicts, which says how to read its labels."""
+
+    fields: frozenset[str] = frozenset()
+    classes: frozenset[str] = frozenset()  # that its `probabilities` list; none if it is binary
 
 
 class Layout:
@@ -45,13 +53,15 @@ class Layout:
         """Whether every field of a model's output is unassigned."""
         return all(self.is_unassigned(name) for name in PREDICTION_FIELDS if name in self.fields)
 
-    def listed_classes(self) -> set[str]:
-        """The classes that the first rows give `probabilities` for; none for a binary model."""
-        if "probabilities" in self.spread_fields:
-            return set(find_spread(self.fields["probabilities"], self.header.names))
-        if "probabilities" in self.found:
-            return self.header.weighted_classes(self.found["probabilities"])
-        return set()
+    def outputs(self, earlier: Outputs) -> Outputs:
+        """What this table's model predicts, given what it did in earlier runs."""
+        fields = frozenset(PREDICTION_FIELDS).intersection([*self.found, *self.spread_fields])
+        classes: Iterable[str] = ()
+        if self.found.get("probabilities") in self.header.names:
+            classes = self.header.weighted_classes(self.found["probabilities"])
+        elif "probabilities" in fields:
+            classes = find_spread(self.fields["probabilities"], self.header.names)
+        return Outputs(fields or earlier.fields, earlier.classes.union(classes))
 
     def unused(self) -> list[str]:
         """The columns that hold no field."""

@@ -9,7 +9,7 @@ from stream_cp.tables.header import Header, find_spread
 from stream_cp.tables.layouts import time_columns
 from stream_cp.tables.layouts.hubverse import HUB_COLUMNS, HubForecasts
 from stream_cp.tables.layouts.labels import recognise_labels
-from stream_cp.tables.layouts.layout import Layout
+from stream_cp.tables.layouts.layout import Layout, Outputs
 from stream_cp.tables.layouts.nixtla import NixtlaForecasts
 from stream_cp.tables.settings import Field
 
@@ -27,6 +27,7 @@ class Request(NamedTuple):
         labels_apart: Whether a second table has the labels.
         one_round: Whether it is one run's forecasts, as in a nightly job, and not a history.
         forecasts: If this is that second table, the layout of the first.
+        earlier: What the model predicted in earlier runs, for a table that has only labels.
         whole_rows: Whether batches should keep all the table's columns, as `cells`.
         typed_cells: Whether in those, text that was read as numbers or times becomes them.
     """
@@ -37,6 +38,7 @@ class Request(NamedTuple):
     labels_apart: bool = False
     one_round: bool = False
     forecasts: Layout | None = None
+    earlier: Outputs = Outputs()
     whole_rows: bool = False
     typed_cells: bool = False
 
