@@ -201,6 +201,8 @@ def announce(c: PoolCall) -> None:
             path.units[total] += frozen.unit
             if path.summed[total] == settings.totals[total]:
                 _announce_total(c, path, total)
+    if c.series.number == 1 and not c.horizon.rank:  # nothing yet says which horizons are first
+        shown.given &= HAS_BAND
 
 
 @kernel
@@ -352,7 +354,6 @@ def build(config: Config) -> PoolPart:
         series=SERIES,
         horizon=HORIZON,
         pool=POOL,
-        works_alone=True,  # or the first path of a pool would lack its first horizon
         note=NOTE,
         announced=ANNOUNCED,
         announced_columns=announced_columns,

@@ -76,10 +76,20 @@ def test_a_single_prediction_has_them_too():
     assert second.totals[2][0] < 400 < second.totals[2][1]
 
 
-def test_the_first_path_of_a_pool_has_its_total_on_the_right_horizon():
+def test_the_first_path_of_a_new_pool_has_no_total():
     monitor = Monitor(interval={"totals": [2]})
-    totals = [monitor.predict(200.0, horizon=ahead).totals for ahead in (1, 2, 3)]
-    assert totals == [None, {2: (-np.inf, np.inf)}, None]
+    totals = [monitor.predict(200.0, horizon=ahead).totals for ahead in (1, 2, 3) * 2]
+    assert totals == [None, None, None, None, {2: (-np.inf, np.inf)}, None]
+
+
+def test_paths_leave_the_intervals_of_a_fleet_that_began_as_one_key_as_they_are():
+    keys = ["first"] * 2000 + list(map(str, range(40))) * 20
+    labels = np.random.default_rng(0).normal(size=len(keys))
+    plain, with_paths = (
+        Monitor(interval=each).process(np.zeros(len(keys)), labels, keys=keys).upper
+        for each in ({}, BOTH)
+    )
+    assert np.array_equal(plain, with_paths)
 
 
 def test_totals_must_rise():
