@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 
 ROWS = 5000
-HOUR, DAY = 3600, 86_400
+DAY = 86_400
 
 Floats = NDArray[np.float64]
 

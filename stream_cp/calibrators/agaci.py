@@ -17,7 +17,8 @@ from stream_cp.parts import CalibratorCall, Part
 from stream_cp.rank import conformal_rank
 
 _EACH = (np.float64, MOST_STEPS)
-TRACK = record(lag=np.float64, shifts=_EACH, regrets=_EACH, noises=_EACH)  # noise: 1 / its rate
+# An expert's noise is the inverse of its learning rate.
+TRACK = record(lag=np.float64, shifts=_EACH, regrets=_EACH, noises=_EACH)
 
 
 @kernel

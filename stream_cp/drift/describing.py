@@ -51,37 +51,34 @@ def _of_scope(segments: tuple[str, ...], alarm: np.void) -> dict[str, Any]:
     if alarm["scope"] == SEGMENT and alarm["field"] >= OWN_FIELDS:
         code = float(alarm["value"]["code"])
         value = text_of(alarm["value"]) or str(code * (code != ZERO_CODE)).removesuffix(".0")
-        place = (
-            alarm["field"] - OWN_FIELDS
-        )  # an incident may outlast its field's place in the config
+        # An incident may outlast its field's place in the config.
+        place = alarm["field"] - OWN_FIELDS
         fields["segment"] = {segments[place] if place < len(segments) else "": value}
     return fields
 
 
 def _of_input(inputs: tuple[str, ...], alarm: np.void) -> dict[str, Any]:
     finding = alarm["finding"]
-    fields = {"direction": _INPUT_DIRECTIONS[finding["direction"]], "field": inputs[alarm["input"]]}
+    fields: dict[str, Any] = {"field": inputs[alarm["input"]]}
+    fields["direction"] = _INPUT_DIRECTIONS[finding["direction"]]
     if alarm["share"]:
         change = _SHARE_CHANGES[alarm["share"]]
         value = None if change == "missing" else text_of(alarm["text"]) or None
         return fields | {"change": change, "value": value} | _figures(finding, share="value")
-    fields |= _figures(finding, mean="value") | {
-        "change": "constant" if alarm["constant"] else None
-    }
+    fields |= _figures(finding, mean="value")
+    fields["change"] = "constant" if alarm["constant"] else None
     if alarm["has_class"]:
         return fields | {"field": "probability"}
     return fields | _figures(finding, spread="size")
 
 
 def _of_drift(inputs: tuple[str, ...], alarm: np.void) -> dict[str, Any]:
-    finding, bits = (
-        alarm["finding"],
-        int(alarm["features_moved"]) << 1 | int(alarm["prediction_moved"]),
-    )
+    finding = alarm["finding"]
+    moved = int(alarm["features_moved"]) << 1 | int(alarm["prediction_moved"])  # a bit for each
     return {
         "direction": _DRIFT_DIRECTIONS[finding["direction"]],
         "nonzero": bool(alarm["nonzero"]) or None,
-        "moved_inputs": tuple(name for at, name in enumerate(inputs) if bits >> at & 1) or None,
+        "moved_inputs": tuple(name for at, name in enumerate(inputs) if moved >> at & 1) or None,
         **_figures(finding, error="size"),
         **(_figures(finding, bias="value") if alarm["signed"] else {}),
     }

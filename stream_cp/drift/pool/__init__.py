@@ -32,24 +32,17 @@ from stream_cp.drift.pool.state import (
     TEXT_WORDS,
     check_stored,
 )
-from stream_cp.drift.raised import (
-    OWN_FIELDS,
-    RAISED,
-)
-from stream_cp.drift.round_chart import (
-    SCORED,
-    TUNING,
-    USUAL,
-)
+from stream_cp.drift.raised import OWN_FIELDS, RAISED
+from stream_cp.drift.round_chart import SCORED, TUNING, USUAL
 from stream_cp.native.records import record
 from stream_cp.sharing import PoolPart
 
-_MOST_UNASKED = 64  # scopes in a pool, without `drift.segments`
+_MOST_BUILT_IN = 64  # scopes in a pool without `drift.segments`: those of groups and horizons
 
 
 def build(config: Config) -> PoolPart:
     segments = len(config.drift.segments)
-    most_scopes = MOST_SCOPES if segments else _MOST_UNASKED
+    most_scopes = MOST_SCOPES if segments else _MOST_BUILT_IN
     hooks: dict[str, Any] = {"see_label": see_label, "fold": fold, "close_round": close_round}
     return PoolPart(
         hooks | ({"see_prediction": see_prediction} if segments else {}),

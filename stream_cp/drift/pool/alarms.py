@@ -26,12 +26,7 @@ from stream_cp.drift.raised import (
     severity_of,
     start_alarm,
 )
-from stream_cp.drift.round_chart import (
-    BELOW,
-    LARGER,
-    LEVEL,
-    SIZE,
-)
+from stream_cp.drift.round_chart import BELOW, LARGER, LEVEL, SIZE
 from stream_cp.native.hashing import mix
 from stream_cp.native.heap import block_address, resize
 from stream_cp.native.jit import kernel

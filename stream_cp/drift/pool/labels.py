@@ -16,19 +16,9 @@ from stream_cp.drift.pool.state import (
     scope_at,
     scope_count,
 )
-from stream_cp.drift.raised import (
-    GROUP,
-    HORIZON,
-    OWN_FIELDS,
-    RAISED,
-    ZERO_CODE,
-)
-from stream_cp.drift.round_chart import (
-    score_label,
-)
-from stream_cp.drift.scopes import (
-    add_label,
-)
+from stream_cp.drift.raised import GROUP, HORIZON, OWN_FIELDS, RAISED, ZERO_CODE
+from stream_cp.drift.round_chart import score_label
+from stream_cp.drift.scopes import add_label
 from stream_cp.drift.texts import copy_text, keep_id
 from stream_cp.native.hashing import mix
 from stream_cp.native.heap import block_address, resize

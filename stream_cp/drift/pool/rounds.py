@@ -14,12 +14,7 @@ from stream_cp.drift.round_chart import (
     has_settled,
     plot_round,
 )
-from stream_cp.drift.scopes import (
-    add_totals,
-    extend_rise,
-    round_mean,
-    start_round,
-)
+from stream_cp.drift.scopes import add_totals, extend_rise, round_mean, start_round
 from stream_cp.native.jit import kernel
 from stream_cp.native.outlined import outlined_kernel
 from stream_cp.native.records import Record

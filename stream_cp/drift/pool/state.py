@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from stream_cp.drift.round_chart import (
-    CUSUMS,
-    LIMITS,
-    discard_rise,
-)
-from stream_cp.drift.scopes import (
-    ONSET,
-    SCOPE,
-)
+from stream_cp.drift.round_chart import CUSUMS, LIMITS, discard_rise
+from stream_cp.drift.scopes import ONSET, SCOPE
 from stream_cp.native.heap import block_address, block_of
 from stream_cp.native.jit import kernel
 from stream_cp.native.outlined import outlined_kernel

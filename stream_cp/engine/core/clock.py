@@ -1,4 +1,4 @@
-"""Event time: a clock that the events' own timestamps drive, and one producer's cannot.
+"""Event time: a clock driven by the events' timestamps, which one faulty producer cannot upset.
 
 1. It moves forward to a time that five of the last eight timestamps have reached, so a few wild
    ones move nothing. A run of predictions from far behind brings it back.
@@ -7,7 +7,7 @@
 3. The doubt ends when most keys have followed, when the clock returns, or when it has run on for as
    long again as it leapt. It also ends after `MOST_LEAPS` in a row, which is a stream that comes in
    batches.
-4. One key alone ends it in none of these ways while another keeps to the believed time.
+4. One key alone cannot confirm a leap while another key still sends the earlier time.
 """
 
 import numpy as np

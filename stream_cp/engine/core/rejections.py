@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from stream_cp.config.score import FORMS, MOST_OWN_THRESHOLDS, MOST_VALUES
+from stream_cp.engine.core.batch import LONGEST_TEXT
 
 LARGEST = 1e100  # squares and sums of such numbers are still finite
 LATEST = 1e11  # seconds; the year 5138
@@ -53,7 +54,7 @@ REJECTIONS = {
         "the prediction needs a timestamp, for label_time, join.label_delay or join.matures",
     ),
     BAD_TIME: Rejection("bad_timestamp", "target_time or label_time is not a time"),
-    LONG_ID: Rejection("too_long", "the id is longer than 256 bytes"),
+    LONG_ID: Rejection("too_long", f"the id is longer than {LONGEST_TEXT} bytes"),
     REPEATED_ID: Rejection("repeated_id", "a prediction with this id and key is already pending"),
     SECOND_LABEL: Rejection(
         "second_label", "this id already has a label, and the first one is kept"

@@ -7,8 +7,8 @@
    long, so that they can gain a history. If none may go, the new key is refused.
 3. Should keys outgrow their share, those with the fewest predictions are forgotten.
 
-Among equals the choice is by a hash of the name, and so always the same. If more keys take turns
-than fit, most places so go to the same ones, which gain a history.
+Ties are broken by a hash of the name. So if more keys take turns than fit, the same ones keep most
+places, and gain a history.
 """
 
 import math

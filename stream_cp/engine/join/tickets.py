@@ -127,8 +127,8 @@ def _let_go_of_label(core: Record, index: int) -> None:
     ticket.phase = WAITING
 
 
-# In an index the ticket stands where a key would. So all tickets of a slot or a time are found in
-# order, by id alone, and any one of them at once.
+# An index entry has the slot or the time as its id, and the ticket's row as its key. A search by id
+# then lists that slot's or time's tickets in order, and one by id and key finds a single ticket.
 
 
 @kernel
