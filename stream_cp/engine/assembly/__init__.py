@@ -166,11 +166,11 @@ class Assembly:
         )
         self.alarm = record(engine=ALARM, detector=self.detector.alarm)
 
-        # Last to first, since this process wires them in the order given.
-        wired: list[tuple[Part, Any]] = [(self.detector, DetectorCall)]
-        wired += [(part, PoolCall) for part in self.pool_parts.values()]
-        for part, call in reversed([*wired, (self.calibrator, CalibratorCall)]):
-            compile_ahead(*reversed(hooks_of(part, call).values()))
+        # This process wires them in the opposite order. They meet among the pools' small hooks.
+        for part in reversed(self.pool_parts.values()):
+            compile_ahead(*reversed(hooks_of(part, PoolCall).values()))
+        compile_ahead(*reversed(hooks_of(self.calibrator, CalibratorCall).values()))
+        compile_ahead(*reversed(hooks_of(self.detector, DetectorCall).values()))
         self._wires = Wires()
         self._forms = np.zeros(len(FORMS), FORM)
         of_classes = {"lists": 2, "heap_words": self._class_words()}
@@ -180,18 +180,21 @@ class Assembly:
         self.held_lists = self._forms["lists"] + self._forms["spare_lists"]
         self._forms["recentred"][list(config.recentred)] = True
         self._wiring = self._wire()
-        rows = {"state": self.slot, "frozen": self.ticket, "announced": self.bands}
-        self._sharing = wire_sharing(self.pool_parts, rows | self.shared_rows, self._wires)
         self._calibrations = [
             self._wire_calibration(m) for m in (self.point_calibration, self.other_calibration)
         ]
+        rows = {"state": self.slot, "frozen": self.ticket, "announced": self.bands}
+        self._sharing = wire_sharing(self.pool_parts, rows | self.shared_rows, self._wires)
 
     def wire_form(self, number: int) -> None:
         """Compile a form's score, or load it. Most engines never need most of them."""
         if number > POINT and not self._forms[number]["bound"]:
             part = build_part(f"scores.{FORMS[number].module}", self.config)
-            compile_ahead(*reversed(hooks_of(Part(set_hooks.HOOKS), StepCall).values()))
-            stages = self._wires.connect(Part(set_hooks.HOOKS), StepCall)
+            hooks = dict(set_hooks.HOOKS)
+            if FORMS[number].gives != CLASSES:
+                del hooks["teach"]
+            compile_ahead(*reversed(hooks_of(Part(hooks), StepCall).values()))
+            stages = self._wires.connect(Part(hooks), StepCall)
             _fill(self._forms[number], stages | self._wires.connect(part, ForecastCall))
 
     def calibrator_gauges(

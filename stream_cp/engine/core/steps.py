@@ -82,7 +82,10 @@ def has_enough_steps(core: Record, batch: Record) -> bool:
     """Whether the planned steps that are yet to be scheduled would give each slot a good run.
 
     A batch with about one event for each slot has no runs, and its stretches should fit the cache.
+    Threads plan each stretch while they run the one before, so the first is short.
     """
     live = core.state.live
     wanted = min(max(64 * live, 1024), 1 << 19 if batch.size > 2 * live else 1 << 15)
+    if not core.running:
+        wanted = min(wanted, max(wanted // 8, 2 * STEPS_PER_THREAD))
     return core.steps.size - core.sharing.end >= wanted
