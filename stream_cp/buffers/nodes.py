@@ -12,9 +12,9 @@ import numpy as np
 
 from stream_cp.native.heap import allocate, block_address, release
 from stream_cp.native.jit import kernel
-from stream_cp.native.lanes import delete_at, insert_at
 from stream_cp.native.pointers import address_of, move_bytes, record_at, short_record_at
 from stream_cp.native.records import Record, offset_of, record
+from stream_cp.native.simd_fields import delete_at, insert_at
 from stream_cp.native.tables import cell
 
 WIDTH = 32

@@ -24,9 +24,9 @@ from stream_cp.buffers.nodes import (
 )
 from stream_cp.native.heap import release
 from stream_cp.native.jit import kernel
-from stream_cp.native.lanes import count_at_most, count_less, sum_before
 from stream_cp.native.pointers import scratch
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd_fields import count_at_most, count_less, sum_before
 
 _PATH = record(blocks=(np.int32, 32), places=(np.int32, 32))
 

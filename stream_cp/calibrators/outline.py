@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from stream_cp.native.jit import kernel
-from stream_cp.native.lanes import count_at_most, count_less
 from stream_cp.native.pointers import numbers_at
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd_fields import count_at_most, count_less
 from stream_cp.native.tables import row
 from stream_cp.parts import KNOTS, TAIL
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from stream_cp.native.jit import kernel
-from stream_cp.native.lanes import increment_from
 from stream_cp.native.records import Record, record
+from stream_cp.native.simd_fields import increment_from
 
 BINS = 64
 _MIDDLE = BINS // 2

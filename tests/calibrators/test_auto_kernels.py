@@ -52,6 +52,11 @@ def remembered(records, indices, values):
     return [recent.get(records[0], index) for index in range(end - recent.REMEMBERED, end)]
 
 
+@numba.njit
+def add_all(totals, records, end):
+    recent.add_to(totals, records[0], end, len(totals))
+
+
 @pytest.mark.parametrize("count", [300, 2000, 2007])
 def test_recent_values_keep_their_changes_far_from_zero(count):
     rng = np.random.default_rng(count)
@@ -60,8 +65,11 @@ def test_recent_values_keep_their_changes_far_from_zero(count):
     known = order[(order % 100 > 30) | (order == count - 1)]
     expected = np.full(recent.REMEMBERED + count, np.nan)
     expected[recent.REMEMBERED + known] = values[known]
-    found = remembered(np.zeros(1, recent.RECENT), known, values[known])
+    records, newest_first = np.zeros(1, recent.RECENT), np.ones(recent.REMEMBERED)
+    found = remembered(records, known, values[known])
     np.testing.assert_allclose(found, expected[count:], rtol=0, atol=0.04)
+    add_all(newest_first, records, count)
+    np.testing.assert_array_equal(newest_first[::-1], np.add(found, 1))
 
 
 @numba.njit

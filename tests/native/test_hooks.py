@@ -9,9 +9,14 @@ import pytest
 HOOKS = """
 def double(x):
     return 2 * x
+
+def halve(x):
+    return x // 2
+
+print("what a module prints is no reply")
 """
 PROGRAM = """
-import sys, numba, users_hooks
+import concurrent.futures, sys, numba, users_hooks
 from numba.core import event
 from stream_cp.native import hooks, jit
 from stream_cp.native.pointers import ask_hook_for_int
@@ -21,11 +26,13 @@ def call(address, x):
 
 sys.executable = sys.argv[1]
 hook = hooks.Hook(users_hooks.double, numba.int64, numba.int64)
-hooks.compile_ahead(hook)
+last = hooks.Hook(users_hooks.halve, numba.int64, numba.int64)
+hooks.compile_ahead(hook, last)
+concurrent.futures.wait(hooks._jobs.values())
 caller = jit.compile_entry(call, numba.int64, numba.int64)
 with event.install_recorder("numba:compile") as compiled:
-    address = hook.address()
-print(caller(address, 21), "here" if compiled.buffer else "elsewhere")
+    addresses = hook.address(), last.address()
+print(*(caller(each, 21) for each in addresses), "here" if compiled.buffer else "elsewhere")
 """
 
 
@@ -41,4 +48,4 @@ def test_a_hook_works_wherever_it_is_compiled(tmp_path, python, cores, place):
     done = subprocess.run(
         command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
     )
-    assert done.stdout == f"42 {place}\n", done.stderr
+    assert done.stdout.splitlines()[1:] == [f"42 10 {place}"], done.stderr

@@ -11,7 +11,7 @@ from stream_cp.engine import Engine
 from stream_cp.native.entries import run_compiled
 from stream_cp.native.pointers import record_at
 from stream_cp.native.simd import load
-from stream_cp.pools import regression
+from stream_cp.pools import history, regression
 
 ALONE = {"calibrator": {"pool": False}}
 
@@ -33,6 +33,21 @@ def fit(address, inputs, targets, prior, penalties):
             regression.add_example(ridge.batch, load(inputs, 16 * at), residual, 1.0)
         regression.close_batch(ridge, 0.3, ridge.batch.residual / ridge.batch.weight, 1.0)
         regression.refit(ridge, prior, penalties, 1.0)
+
+
+def count_moves(seasons, series, labels):
+    for label in labels:
+        own = series[0]
+        history.add_entry(own, label, np.nan)
+        history.count_moves(seasons[0], own.rises, own.falls, own.count)
+
+
+def test_seasons_count_how_often_moves_agree_at_each_lag():
+    labels, seasons = np.random.default_rng(0).integers(4, size=150), np.zeros(1, history.SEASONS)
+    run_compiled(count_moves, seasons, np.zeros(1, history.HISTORY), labels.astype(float))
+    moves, lags = np.sign(np.diff(labels)), range(history.LAGS)
+    assert list(seasons["agreed"][0]) == [moves[lag:] @ moves[: len(moves) - lag] for lag in lags]
+    assert list(seasons["compared"][0]) == [len(moves) - lag for lag in lags]
 
 
 def test_the_regression_is_generalised_least_squares():

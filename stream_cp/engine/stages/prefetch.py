@@ -17,11 +17,11 @@ from stream_cp.engine.core.steps import member_at, step_in_order
 from stream_cp.engine.stages.id_history import place_in
 from stream_cp.native.heap import BLOCK, block_address
 from stream_cp.native.jit import kernel
-from stream_cp.native.lanes import count_less
 from stream_cp.native.outlined import outlined_kernel
 from stream_cp.native.pointers import address_of, call_hook, record_at
 from stream_cp.native.prefetching import load_all, load_soon
 from stream_cp.native.records import Record
+from stream_cp.native.simd_fields import count_less
 from stream_cp.native.tables import cell, row, row_address
 
 BUSY_BYTES = 1024  # parts keep what each event touches at the start of their blocks
