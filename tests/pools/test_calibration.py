@@ -166,6 +166,17 @@ def test_a_new_series_is_covered_from_its_first_forecast(proportional):
     assert width < 4.3  # 3.29 if the spread were known
 
 
+def test_segments_change_no_interval_when_new_keys_join_an_old_one():
+    rng = np.random.default_rng(0)
+    keys, labels = np.r_[np.zeros(5000, int), np.arange(800) % 40 + 1], rng.normal(size=5800)
+    plain, watched = (
+        monitor.process(np.zeros(5800), labels, keys=keys).upper
+        for monitor in (Monitor(), Monitor(drift={"segments": ["region"]}))
+    )
+    assert np.isinf(plain[5000:]).sum() < 40
+    np.testing.assert_array_equal(watched, plain)
+
+
 def test_one_wild_key_does_not_spoil_the_others():
     panel, _ = walks(30, 60)
     random, wild = np.random.default_rng(2), Panel(*(each.copy() for each in panel))

@@ -83,6 +83,8 @@ def enrol(state: Record, batch: Record, step: Record, pool_hash: int) -> None:
     if pool.slots == 1 and _named_pool(batch, step) >= 0:
         given = row_address(batch.pool_names, _named_pool(batch, step))
         move_bytes(address_of(pool.name), given, NAME_SIZE)
+    if pool.slots == 2:  # most parts have seen none of the lone slot's labels
+        pool.published_labels = pool.epoch_labels = 0
     rows.series = _enter(state.series, pool_hash, name.series)
     pool.series += series_at(state, rows.series).slots == 1
     fits = pool.horizons < MOST_HORIZONS or find_row(state.horizons, pool_hash, name.horizon) != 0
