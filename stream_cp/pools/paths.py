@@ -356,6 +356,7 @@ def build(config: Config) -> PoolPart:
         pool=POOL,
         note=NOTE,
         announced=ANNOUNCED,
+        version=2,
         announced_columns=announced_columns,
         heap_words=3 * MOST_PATHS * PATH_WORDS + 2 * MOST_HORIZONS,
     )

@@ -102,7 +102,8 @@ def test_the_first_sample_opens_whole():
     counters = shard.engine.counters()
     assert [counters["predictions"], counters["labels"]] == expected[:2]
     assert late == pytest.approx(expected[-6:-4], rel=1e-4)
-    assert 0 < new[0] < 2 < new[1] < 4
+    assert new[0] < 2 < new[1]
+    assert new[1] - new[0] < expected[-2] - expected[-3]  # the width that the release gave
 
 
 def journal_replayed_under(first, second):

@@ -21,12 +21,13 @@ from tests.storage.cases import CASES, judged, send, stream_of
 from tests.storage.test_damage import bytes_of, chunks_of
 
 NOTED = Path(__file__).with_name("fingerprints")
+WITHOUT_SAMPLES = {"paths": ({"interval": {"paths": True, "totals": [3]}}, None)}
 
 
 def fingerprints():
     """By part, then by case and version."""
     found = {}
-    for case, (settings, _) in CASES.items():
+    for case, (settings, _) in (CASES | WITHOUT_SAMPLES).items():
         for part, version in chunks_of(Monitor(**settings).snapshot())[0].versions.items():
             found.setdefault(part, {})[f"{case} {version.number}"] = version.fingerprint
     return found
