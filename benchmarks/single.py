@@ -7,10 +7,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from river import conf, linear_model, preprocessing
+
 from benchmarks.forecasts import stream
 from benchmarks.harness import fastest, show
 from benchmarks.peers import river_loop
 from stream_cp import Monitor
+from stream_cp.river import ConformalRegressor
 
 EVENTS = 20_000
 START, HOUR = datetime(2024, 1, 1, tzinfo=UTC), timedelta(hours=1)
@@ -87,6 +90,26 @@ def sending(size: int, settings: dict[str, Any], send: Send) -> Callable[[], Non
     return run
 
 
+def river_wrappers(size: int) -> None:
+    """`ConformalRegressor` beside river's own wrapper, which has no detector."""
+    points, labels = (column.tolist() for column in stream("point", size).values())
+    features = [{"x": point / 100, "hour": at % 24 / 24} for at, point in enumerate(points)]
+
+    def run(wrapper: Any) -> None:
+        for x, y in zip(features, labels, strict=True):
+            wrapper.predict_one(x, with_interval=True)
+            wrapper.learn_one(x, y)
+
+    linear = linear_model.LinearRegression()
+    models = {"linear": linear, "scaled and linear": preprocessing.StandardScaler() | linear}
+    rows = []
+    for name, model in models.items():
+        wrappers = ConformalRegressor(model.clone()), conf.RegressionJackknife(model.clone(), 0.9)
+        ours, rivers = fastest(*(partial(run, each) for each in wrappers))
+        rows.append((name, 1e6 * ours / size, 1e6 * rivers / size, rivers / ours))
+    show("River's interface", ["model", "us", "river's, us", "times as fast (target: 1)"], rows)
+
+
 def main(data: Path | None, size: int = EVENTS) -> None:
     ways, columns = cases(size), [column.tolist() for column in stream("point", size).values()]
     runs = [sending(size, *way) for way in ways.values()]
@@ -96,3 +119,4 @@ def main(data: Path | None, size: int = EVENTS) -> None:
         ["event", "us"],
         zip([*ways, "river"], (1e6 * took / size for took in seconds), strict=True),
     )
+    river_wrappers(size)

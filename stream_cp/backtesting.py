@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_cp.config import parse_config
-from stream_cp.engine import Engine, Rejection
+from stream_cp.engine import Engine, Rejection, expect_times
 from stream_cp.errors import ConfigError, InputError
 from stream_cp.fields import event_fields
 from stream_cp.tables.batch import Batch, origin_table
@@ -75,6 +75,7 @@ def backtest(
         own_fields = map_label_fields(label_fields or {}, fields or {})
         apart = Labels(partial(_read, _LABELS, labels, notation), own_fields)
     schedule = Schedule(partial(_read, "the table", forecasts, notation), apart, request, notation)
+    expect_times()
     found = _play(schedule, Engine(config), LabelsCheck(_LABELS) if apart else None)
     return _with_columns(forecasts, by_row(found, found.schema, 0, len(forecasts)))  # type: ignore[arg-type]
 
