@@ -46,7 +46,7 @@ def main(data: Path | None) -> None:
     commands = {
         "replay of one stream": ("replay", "stream.csv"),
         "replay of a Nixtla table, with the model's own intervals": ("replay", "table.csv"),
-        "demo, for one second": ("demo", "--seconds", "1", "--set", "metrics.port=0"),
+        "demo, for one second": ("demo", "--seconds", "1", "--set", "metrics.listen=127.0.0.1:0"),
     }
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder))
