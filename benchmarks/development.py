@@ -136,6 +136,15 @@ def forecast_series() -> Iterator[tuple[str, Stream]]:
             yield f"{name}, {model}", Stream(predictions[start:], labels[start:])
 
 
+def ahead(steps: int) -> Iterator[Stream]:
+    """Short stretches of the public series, forecast by their value `steps` earlier."""
+    rows = 10 * steps + 40
+    for _, series, *_ in _public_series():
+        labels = np.asarray(series, float)
+        for start in (0, 1000):
+            yield Stream(labels[start:][:rows], labels[start + steps :][:rows])
+
+
 def _forecast(model: str, labels: Floats, short: int, long: int, start: int) -> Floats:
     shifts = {"last": 1, "stale": 12, "season": long}
     if model in shifts:

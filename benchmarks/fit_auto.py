@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.arrivals import ARRIVALS, Arrival
-from benchmarks.development import Stream, streams
+from benchmarks.development import Stream, ahead, streams
 from benchmarks.harness import show
 from stream_cp.calibrators.auto import constants
 from stream_cp.engine.assembly import assemble
 
 NIGHTLY, NIGHTS = Arrival("nightly, with an offset", 0, 500, 500), 30
+AHEAD = tuple(Arrival(f"young, {steps} steps ahead", steps - 1, 1, steps + 20) for steps in (7, 28))
 PROBE, FIRST_STEP, TRIALS = 0.25, 0.06, 16  # changes of a logarithm; trials in a step
 AT_MOST_ONE = ("_rate", "_prior", "first_trust")
 
@@ -42,6 +43,10 @@ class Trial(NamedTuple):
 def trials(named: Mapping[str, Stream]) -> Iterator[Trial]:
     for stream in named.values():
         for arrival in ARRIVALS:
+            events = arrival.events(*stream)
+            yield Trial(arrival, events, arrival.best_rival(events))
+    for arrival in AHEAD:
+        for stream in ahead(arrival.delay + 1):
             events = arrival.events(*stream)
             yield Trial(arrival, events, arrival.best_rival(events))
     rng = np.random.default_rng(1)
@@ -83,7 +88,7 @@ def fit(pool: list[Trial], steps: int) -> None:
 
 def report(title: str, pool: list[Trial]) -> None:
     rows = []
-    for arrival in (*ARRIVALS, NIGHTLY):
+    for arrival in (*ARRIVALS, *AHEAD, NIGHTLY):
         ratios, coverages = np.transpose(
             [each.result() for each in pool if each.arrival == arrival]
         )

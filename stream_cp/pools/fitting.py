@@ -117,6 +117,8 @@ def _allowance(c: PoolCall, series: int) -> float:
     if not rounds:
         horizon.is_overlapped = c.shorter.is_overlapped
     doubt = fitted.overlap_doubt * np.log(horizon.rank) / (1 + rounds / (4 * horizon.rank))
+    independent = series * (1 + rounds / horizon.rank)
+    doubt += fitted.few_series_doubt * (1 - 1 / horizon.rank) / independent
     return doubt * horizon.is_overlapped - fitted.blend_gain * min(rounds / 10, 1.0)
 
 

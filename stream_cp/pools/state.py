@@ -51,6 +51,7 @@ class Constants(NamedTuple):
     mirror_rounds: float = 2  # after so many, a lopsided shape is half believed
     pace: float = 0.003  # of the log stretch, for a round whose misses are twice those allowed
     overlap_doubt: float = 0.04  # widens a long horizon while it has had few independent rounds
+    few_series_doubt: float = 0.4  # and by this over all its series' independent errors
     # The blend with a key's own forecast
     first_weight: float = 0.75
     blend_gain: float = 0.03  # a mean of two forecasts errs less than either, so it may be narrower

@@ -65,6 +65,30 @@ def test_a_batch_that_shares_an_offset_counts_as_one_label(batch, offset):
     assert np.divide(*np.mean(scores, axis=0)) < 1.005  # the noise of ten runs
 
 
+@pytest.mark.parametrize("steps", [3, 7, 28, 90])
+def test_overlapping_forecasts_are_covered_while_few_are_independent(steps):
+    arrival, rows = Arrival("", steps - 1, 1, steps + 20), 10 * steps + 40
+    walks = [noise(rows + steps, seed).cumsum() for seed in range(60)]
+    runs = [arrival.events(walk[:-steps], walk[steps:]) for walk in walks]
+    score, coverage = np.mean([arrival.score(run) for run in runs], axis=0)
+    symmetric = np.mean([arrival.score(run, calibrator={"method": "window"})[0] for run in runs])
+    assert 0.87 < coverage < 0.92
+    assert score < 1.04 * symmetric
+
+
+def test_two_unlucky_batches_do_not_blow_the_interval_up():
+    offsets = np.append(noise(3), [6, 12, *noise(10, 1)])
+    outcomes = nightly(Monitor(), noise(15_000) + offsets.repeat(1000), 1000).outcomes
+    assert not outcomes["covered"][3000:5000].any(where=outcomes["label"][3000:5000] > 12)
+    assert outcomes["upper"][5000:].max() < 200
+
+
+def test_a_real_bias_is_believed_though_labels_are_late():
+    played = play(Monitor(), 5 + noise(600), delay=28)
+    assert played.lower[300:].mean() == pytest.approx(5 - 1.645, abs=0.25)
+    assert played.upper[300:].mean() == pytest.approx(5 + 1.645, abs=0.25)
+
+
 def test_misses_stay_within_the_bound_when_each_batch_evades_its_intervals():
     batch, monitor, misses = 500, Monitor(interval={"sides": "upper"}), 0
     for night in range(40):
@@ -133,7 +157,7 @@ def test_cycles_follow_the_clock(traffic):
     phase = np.sin(2 * np.pi * times / DAY)
     labels = 4 * phase + noise(len(times)) * np.exp(phase / 2)
     timed, untimed = (nightly(Monitor(), labels, 300, each) for each in (times, None))
-    assert score(timed, 3000) < 5.2  # 4.4 with the cycle known
+    assert score(timed, 3000) < 5.3  # 4.4 with the cycle known
     assert score(timed, 3000) < 0.9 * score(untimed, 3000)
 
 

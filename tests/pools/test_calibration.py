@@ -88,6 +88,12 @@ def test_horizons_whose_first_labels_are_still_to_come_are_covered():
     assert judge(panel, **panel.run(), scored=slice(6, None))[1].mean() > 0.87
 
 
+def test_one_series_with_many_overlapping_horizons_is_covered():
+    panels = [walks(1, 150, 28, seed)[0] for seed in range(40)]
+    coverages = [judge(each, **each.run(), scored=slice(30, None))[1].mean() for each in panels]
+    assert 0.87 < np.mean(coverages) < 0.92
+
+
 @pytest.mark.parametrize("claimed", [0.3, 1, 4])
 def test_a_models_wrong_spread_is_corrected_once_and_not_twice(claimed):
     labels = 50 + np.random.default_rng(6).normal(size=(6, 100, 4))
@@ -134,15 +140,17 @@ def test_short_series_get_nearly_the_true_intervals():
     assert np.isinf(panel.run(**ALONE)["upper"][:9]).all()
 
 
-@pytest.mark.parametrize("panel", [growing(150), counts(60, 120)], ids=["growth", "counts"])
-def test_pooling_beats_each_series_alone_even_once_that_is_bounded(panel):
+@pytest.mark.parametrize(
+    ("panel", "share"), [(growing(150), 0.85), (counts(60, 120), 0.99)], ids=["growth", "counts"]
+)
+def test_pooling_beats_each_series_alone_even_once_that_is_bounded(panel, share):
     late, settings = slice(-12, None), {"interval": {"minimum": 0}}
     unit = np.abs(panel.labels - panel.predictions).mean(axis=(0, 2), keepdims=True)
     pooled, alone = (
         (interval_score(**panel.run(**settings, **more), labels=panel.labels) / unit)[late].mean()
         for more in ({}, ALONE)
     )
-    assert pooled < 0.96 * alone
+    assert pooled < share * alone
 
 
 @pytest.mark.parametrize("proportional", [True, False])

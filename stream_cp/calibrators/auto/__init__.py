@@ -19,7 +19,9 @@ from stream_cp.calibrators.auto import (
     constants,
     controller,
     cycles,
+    dependence,
     features,
+    forecaster,
     model,
     periods,
     pooled,
@@ -53,6 +55,7 @@ AGES = (128, 256, 2048, 8192)  # in labels; the gap doubles at each
 EXACT_RUN = 16  # after this many exact predictions in a row, the next interval holds its own
 WHOLE_RUN, FRACTION_RUN = 8, 1000  # whole labels in a row make whole ends; more after a fraction
 EXTREMES_MEMORY = 2  # in windows
+WILD_SPREADS = 10
 _ENDS = record(minimum=np.float64, maximum=np.float64)
 
 
@@ -168,6 +171,13 @@ def absorb(c: CalibratorCall) -> None:
     state = c.state
     timing.note_label(state.timing, c.frozen.moment, c.event.lag)
     _follow_runs(c)
+    if state.timing.lag > dependence.SHORTEST_LAG or state.scored == 1:  # the first has no lag
+        score = c.event.score
+        if state.spread:
+            score = state.median + forecaster.clip(
+                score - state.median, WILD_SPREADS * state.spread
+            )
+        dependence.add(state.dependence, c.settings.fitted, state.timing, score)
     if state.model.block:
         model.teach(c)
     labels, gap = state.timing.labels, FIRST_GAP
@@ -262,7 +272,7 @@ def build(config: Config) -> Part:
         issued=ISSUED,
         heap_words=sorting
         + 2 * (words + 2 * cycles.CELL_WORDS * cycles.MOST_CELLS),  # blocks are rounded up
-        version=3,
+        version=4,
         check=lambda stored: _check(stored, listed),
         gauges=gauges,
     )

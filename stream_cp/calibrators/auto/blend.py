@@ -6,7 +6,8 @@ The *trust* in the forecast is the share that would lately have had the least pi
 import numpy as np
 
 from stream_cp.buffers.window import quantile, sort_window
-from stream_cp.calibrators.auto import blocks, controller, forecaster, histogram
+from stream_cp.calibrators.auto import controller, dependence, forecaster, histogram
+from stream_cp.calibrators.auto.dependence import SHORTEST_LAG
 from stream_cp.calibrators.auto.model import is_outage
 from stream_cp.calibrators.auto.state import model_of, smoothed_score
 from stream_cp.calibrators.extent import largest_size, score_range
@@ -35,6 +36,8 @@ def refresh(c: CalibratorCall) -> None:
         _read_histograms(c)
     if not c.event.recentred and (track.plain == np.inf or state.repeats > 0.1):
         _read_window(c)
+    if state.timing.lag > SHORTEST_LAG and track.plain < np.inf and track.floor == -np.inf:
+        _allow_for_dependence(c)
     controller.tune(track.controller, c.settings.fitted, state.timing, alpha, track.symmetry)
     if track.bound == np.inf:
         track.compared = 0
@@ -55,13 +58,30 @@ def _read_histograms(c: CalibratorCall) -> None:
     track.redundancy = forecaster.redundancy(model.forecaster, c.state.timing.lag)
     doubt = min(fitted.doubt * (track.redundancy - 1) / (model.scores.total + 1), MOST_DOUBT)
     track.bound += doubt * max(track.bound, 1.0) if track.bound < np.inf else 0.0
-    if c.state.timing.lag > blocks.SHORTEST / 2 and track.plain < np.inf:
-        if c.settings.signed and alpha < 0.25:
-            track.symmetry = blocks.symmetry(model.blocks, c.state.timing, fitted)
-            track.plain += track.symmetry * (_symmetric(model, 2 * alpha) - track.plain)
-        if model.blocks.count >= 2:
-            doubt = fitted.plain_doubt / (1 + blocks.independent(model.blocks))
-            track.plain += min(doubt, MOST_DOUBT) * track.half_width
+
+
+@kernel
+def _allow_for_dependence(c: CalibratorCall) -> None:
+    """While the scores are worth few independent labels, believe no bias, and widen."""
+    track, state, fitted = c.track, c.state, c.settings.fitted
+    if c.settings.signed and c.tail.alpha < 0.25:
+        track.symmetry = dependence.symmetry(state.dependence, state.timing, fitted)
+        if state.model.block:
+            _make_symmetric(track, model_of(c), c.tail)
+    redundancy = dependence.redundancy(state.dependence, state.timing, track.symmetry)
+    doubt = fitted.plain_doubt * (redundancy - 1) / state.dependence.count
+    track.plain += min(doubt, 1.0) * track.half_width
+
+
+@kernel
+def _make_symmetric(track: Record, model: Record, tail: Record) -> None:
+    size = _symmetric(model, 2 * tail.alpha)
+    track.plain += track.symmetry * (size - track.plain)
+    track.half_width += track.symmetry * (size - track.half_width)
+    if track.bound < np.inf:
+        own = histogram.bound(model.errors, tail.side, tail.alpha)
+        other = histogram.bound(model.errors, -tail.side, tail.alpha)
+        track.bound += track.symmetry * (other - own) / 2
 
 
 @kernel

@@ -55,12 +55,12 @@ class Constants(NamedTuple):
     loss_lags: float = 12
     loss_power: float = 62
     first_trust: float = 0.14
-    doubt: float = 0.66  # widens by this over the number of independent labels
-    plain_doubt: float = 0.15
-    bias_evidence: float = 15  # the squared t statistic at which a bias is half believed
+    doubt: float = 0.33  # widens by this over the number of independent labels
+    plain_doubt: float = 0.3
+    bias_evidence: float = 22  # the squared t statistic at which a bias is half believed
     few_labels: float = 150
-    wariness: float = 200
-    loss_redundancy: float = 0.17
+    wariness: float = 10
+    loss_redundancy: float = 2.5
     # Controller
     pace: float = 0.01  # the share of its half-width that one miss adds to a tail of 5%
     pace_lag: float = 15  # the lag that halves it

@@ -69,8 +69,14 @@ def settle(controller: Record, tail: Record, missed: bool) -> None:
 
 @kernel
 def _follow_debt(controller: Record) -> None:
-    used = max(2 * controller.debt / max(controller.limit, LIMIT) - 1, 0.0)
-    controller.barrier = used**2 / (1 - used) ** 4 if used < 1 else np.inf
+    limit = max(controller.limit, LIMIT)
+    used = max(2 * controller.debt / limit - 1, 0.0)
+    if used >= 1:
+        controller.barrier = np.inf
+        return
+    # With a long lag it turns steep later, since two unlucky batches use up most of the limit.
+    steepness = max(min(2 * LIMIT / limit, 1.0) / (1 - used), 1.0) ** 3
+    controller.barrier = steepness * used**2 / (1 - used)
 
 
 @kernel

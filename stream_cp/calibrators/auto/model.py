@@ -5,7 +5,6 @@ import numpy as np
 from stream_cp.buffers.release import unsort_window
 from stream_cp.buffers.window import LARGEST_UNSORTED, ranked
 from stream_cp.calibrators.auto import (
-    blocks,
     cycles,
     features,
     forecaster,
@@ -32,7 +31,6 @@ BURST_SHARE, BURST_MEMORY = 0.3, 500
 EXAMPLE_WORDS = forecaster.EXAMPLE.itemsize // 8
 MODEL_WORDS, SCANNER_WORDS = MODEL.itemsize // 8, periods.SCANNER.itemsize // 8
 FORECASTER_SIZE, HISTOGRAM_SIZE = forecaster.FORECASTER.itemsize, histogram.HISTOGRAM.itemsize
-BLOCKS_SIZE = blocks.BLOCKS.itemsize
 _TENTH, _HUNDREDTH = 8, 4  # knots, from either end
 
 
@@ -88,11 +86,6 @@ def teach(c: CalibratorCall) -> None:
     if is_current:
         forecaster.learn(model, fitted, frozen, example_of(c))
         _count_error(c, (score - model.origin) * model.per_unit - centre, scale)
-    if state.timing.lag > 1:
-        memory = fitted.plain_memory + fitted.histogram_lags * state.timing.lag
-        blocks.add(
-            whole.blocks, state.timing, model.last_score + model.origin * model.per_unit, memory
-        )
     error, prediction = abs(model.last_error), model.predictions.labelled
     if state.features.length:
         features.learn(c.heap, state.features, c.frozen.features, error / size)
@@ -210,7 +203,6 @@ def _start(c: CalibratorCall) -> None:
 def _start_forecaster(c: CalibratorCall) -> None:
     state, model = c.state, model_of(c)
     clear_bytes(address_of(model.forecaster), FORECASTER_SIZE)
-    clear_bytes(address_of(model.blocks), BLOCKS_SIZE)
     clear_bytes(address_of(model.errors), HISTOGRAM_SIZE)
     forecaster.start(model.forecaster, state.median, state.spread / 3, c.event.prediction)
     model.forecaster.first, state.calm_run = state.timing.predictions, 0

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stream_cp.calibrators.auto.blocks import BLOCKS
 from stream_cp.calibrators.auto.constants import CONSTANTS
 from stream_cp.calibrators.auto.controller import CONTROLLER
 from stream_cp.calibrators.auto.cycles import CELL
+from stream_cp.calibrators.auto.dependence import DEPENDENCE
 from stream_cp.calibrators.auto.features import FEATURE
 from stream_cp.calibrators.auto.forecaster import EXAMPLE, FORECAST, FORECASTER
 from stream_cp.calibrators.auto.histogram import HISTOGRAM
@@ -36,7 +36,6 @@ MODEL = record(
     errors=HISTOGRAM,  # in scales, from the centre
     burst=np.float64,  # how many of a run of errors beyond a rare tail have been counted there
     is_far=np.bool_,  # whether the label being learned is one of them
-    blocks=BLOCKS,
     scores=HISTOGRAM,  # in its own unit, from its own origin:
     origin=np.float64,
     unit=np.float64,
@@ -50,6 +49,7 @@ STATE = record(
     long=block_of(CELL),
     features=block_of(FEATURE),
     timing=TIMING,
+    dependence=DEPENDENCE,
     fits=np.int64,
     ranked=np.int64,  # `fits` when the window's ranks were last needed
     # Labels in a row, up to `LONGEST_RUN`:
@@ -77,7 +77,7 @@ TRACK = record(
     floor=np.float64,
     bound=np.float32,  # on the forecast's errors
     trust=np.float32,  # the forecast's share of the blend
-    symmetry=np.float32,  # see `blocks`
+    symmetry=np.float32,  # see `dependence`
     redundancy=np.float32,  # how many of the forecast's errors are worth one independent error
     compared=np.float32,
     losses=(np.float32, WIDTH),  # of each trust, from 0 to 1
