@@ -19,12 +19,14 @@ from deploy.grafana.queries import (
     unbounded,
 )
 from stream_cp_connectors.triage.series import (
+    ASSUMED_OVERLAP,
     DOUBT,
     DOUBT_SCORE,
     FEWEST_MISSES,
     FEWEST_SERIES,
     MAD_TO_SD,
     MATERIAL,
+    MOST_OVERLAP,
     Status,
 )
 
@@ -64,8 +66,7 @@ def verdict_of(where: Where) -> str:
 
 def below_target(where: Where = ALL) -> str:
     """The keys that are short of the target, in sum or in one of their streams."""
-    summed = _is_short(where, "key", f"({SURPRISE} * {_cluster(where, 'key')})")
-    summed += f" unless {_surprise(where, 'key')} <= {SURPRISE} * {_overlap()}"
+    summed = _is_short_in_sum(where, "key")
     alone = _is_short(where, NAME, str(SURPRISE))
     alone += (
         f" unless {_surprise(where, NAME)} <= on (key) group_left {SURPRISE} * sqrt({_overlap()})"
@@ -73,11 +74,16 @@ def below_target(where: Where = ALL) -> str:
     return f"group by (key) (({summed}) or ({alone}))"
 
 
+def _is_short_in_sum(where: Where, by: str) -> str:
+    short = _is_short(where, by, f"({SURPRISE} * {_cluster(where, by)})")
+    return f"{short} unless {_surprise(where, by)} <= {SURPRISE} * {_mean_overlap(by)}"
+
+
 def _maybe_low(where: Where, by: str) -> str:
     short = _is_short(where, by, f"{-math.log(DOUBT):.3g}")
     effect = f"({_z_score(where, by)} / {DOUBT_SCORE}) ^ 2"  # the most that leaves it unusual
     unusual = f"{effect} > {_cluster(where, by)}"
-    return f"{short} and {unusual}" + (f" unless {effect} <= {_overlap()}" if by else "")
+    return f"{short} and {unusual} unless {effect} <= {_mean_overlap(by)}"
 
 
 def _cluster(where: Where, by: str) -> str:
@@ -88,7 +94,7 @@ def _cluster(where: Where, by: str) -> str:
 def _overlap() -> str:
     """Each key's design effect from overlapping forecasts, estimated as on the page.
 
-    It is absent or NaN where there is no estimate, so compare with it only after `unless`.
+    It is absent for a key with one horizon, so compare with it only after `unless`.
     """
     where = having(ALL, 'horizon!=""')
     horizons = f"({_streams(where)} > 1)"
@@ -96,7 +102,12 @@ def _overlap() -> str:
     scores = f"({_z_score(where, 'key')} and {used})"
     deviation = f"quantile(0.5, abs({scores} - scalar(quantile(0.5, {scores}))))"
     variance = f"({MAD_TO_SD} * {deviation}) ^ 2 and count({used}) >= {FEWEST_SERIES}"
-    return f"clamp_max({horizons} ^ 2 / 4, scalar({variance}))"
+    estimate = f"clamp_max({MOST_OVERLAP} * {horizons} ^ 2, scalar({variance})) >= 0"  # or NaN
+    return f"({estimate} or {ASSUMED_OVERLAP:.4g} * {horizons} ^ 2)"
+
+
+def _mean_overlap(by: str) -> str:
+    return f"avg by ({by}) {_overlap()}"
 
 
 def _streams(where: Where) -> str:
@@ -141,9 +152,8 @@ def _conditions(where: Where, by: str) -> dict[int, str]:
     known = f"on ({by}) {total('predictions_total', where, by)}"
     few = f"{_allowed(where, by)} < {FEWEST_MISSES}"
     issued = f"{increase('predictions_total', where, by)} * scalar(1 - {TARGET}) >= {FEWEST_MISSES}"
-    together = _is_short(where, "", f"({SURPRISE} * {_cluster(where, '')})")
     return {
-        Status.BELOW_TARGET: below_target(where) if by else together,
+        Status.BELOW_TARGET: below_target(where) if by else _is_short_in_sum(where, ""),
         Status.IN_AN_INCIDENT: f"{total('incident_open', where, by)} > 0 and {known}",
         NO_EVENTS: f"{total('predictions_total', where, by)} unless {events} > 0",
         Status.UNBOUNDED: f"{unbounded(where, by)} > {MOST_UNBOUNDED} and {issued}",

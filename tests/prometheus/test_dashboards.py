@@ -202,8 +202,9 @@ def test_a_stalled_partition_and_an_ended_incident_show_in_minutes_of_history(tm
     run_promtool(test, tmp_path)
 
 
-def test_overlapping_horizons_get_the_statuses_of_the_page(tmp_path):
-    names, counts = overlapping_walks([8, 1.5, 1.5, 1.5] + [1] * 12)
+@pytest.mark.parametrize("scales", [[8, 1.5, 1.5, 1.5] + [1] * 12, [8, 1.2, 1.2, 1, 0.8]])
+def test_overlapping_horizons_get_the_statuses_of_the_page(tmp_path, scales):
+    names, counts = overlapping_walks(scales)
     ranking = Ranking(names, counts, [], 0.9)
     assert set(ranking.status) == {Status.BELOW_TARGET, Status.MAYBE_LOW, Status.ON_TARGET}
     in_window = counts._asdict() | {"predictions": counts.labels}

@@ -110,6 +110,15 @@ def test_overlapping_horizons_put_only_a_broken_series_below_target():
     assert np.array(ranking.keys)[ranking.status == Status.BELOW_TARGET].tolist() == ["0"]
 
 
+def test_a_lone_series_with_overlapping_horizons_is_below_target_only_if_it_is_broken():
+    names, counts = overlapping_walks([2.5] * 20 + [1] * 100)
+    alone = [slice(start, start + 28) for start in range(0, len(names), 28)]
+    rankings = [Ranking(names[at], Counts(*(each[at] for each in counts)), [], 0.9) for at in alone]
+    is_short = np.array([each.status[0] == Status.BELOW_TARGET for each in rankings])
+    assert is_short[:20].all()
+    assert is_short[20:].mean() < 0.05
+
+
 def test_overlapping_horizons_leave_few_healthy_series_in_doubt_and_few_low_ones_out():
     ranking = Ranking(*overlapping_walks([1.5] * 30 + [1] * 270), [], 0.9)
     is_low = np.array(ranking.keys, int) < 30

@@ -21,6 +21,9 @@ DOUBT_SCORE = 1.645  # the normal quantile for it
 MATERIAL = 1.1  # times the misses allowed
 FEWEST_MISSES = 3  # that must be expected, for coverage to be judged
 FEWEST_SERIES = 8  # with several horizons, for their overdispersion to be estimated
+# A random walk, forecast at every step, has a design effect of a seventh of its horizons squared.
+# With no estimate a quarter of that is enough, since Bernstein's bound is so loose.
+ASSUMED_OVERLAP, MOST_OVERLAP = 1 / 28, 1 / 4
 MAD_TO_SD = 1.4826  # a normal distribution's standard deviation, in median absolute deviations
 
 
@@ -109,11 +112,10 @@ def _overdispersion(counts: Counts, horizons: NDArray[Any], target: float) -> ND
     """
     allowed = (1 - target) * counts.bounded_labels
     if (used := (horizons > 1) & (allowed >= FEWEST_MISSES)).sum() < FEWEST_SERIES:
-        return np.ones(len(horizons))
+        return (ASSUMED_OVERLAP * horizons**2).clip(1)
     scores = counts.excess_misses(target)[used] / np.sqrt(target * allowed[used])
     deviation = MAD_TO_SD * np.median(np.abs(scores - np.median(scores)))
-    # A random walk, forecast at every step, has about a seventh of the horizons squared.
-    return np.minimum(deviation**2, horizons**2 / 4).clip(1)
+    return np.minimum(deviation**2, MOST_OVERLAP * horizons**2).clip(1)
 
 
 class Ranking:
@@ -133,6 +135,7 @@ class Ranking:
         impact: The misses beyond those that the promise allows; below zero if there were fewer.
         stream_status: What each stream's own counts say.
         stream_places: Where each stream's series stands.
+        overlap: The series' mean design effect from overlapping forecasts.
     """
 
     def __init__(
@@ -152,6 +155,7 @@ class Ranking:
         tests = len(names) + len(numbers) + 1  # all together are one more
         horizons = np.bincount(series, [name.horizon is not None for name in names], len(numbers))
         overlap = _overdispersion(sums, horizons, target)
+        self.overlap = float(overlap.mean()) if len(overlap) else 1.0
         # Even with no overlap, a series' streams meet the same labels.
         status = judge(sums, target, tests, np.maximum(np.sqrt(np.bincount(series)), overlap))
         self.stream_status = judge(counts, target, tests, np.sqrt(overlap)[series])

@@ -158,7 +158,8 @@ class Survey:
             Name._make(map(dict(zip(fields, each, strict=True)).get, Name._fields))
             for each in numbers
         ]
-        statuses = judge(Counts(*sums[:, :3].T), self.target, MOST_PARTS).tolist()
+        effect = self.ranking.overlap ** (0.5 if "horizon" in fields else 1)
+        statuses = judge(Counts(*sums[:, :3].T), self.target, MOST_PARTS, effect).tolist()
         worst = np.argsort(-self.excess_misses(sums))[:MOST_PARTS].tolist()
         return [
             {"stream": names[at][1:], "status": statuses[at]} | figures_of(sums[at])

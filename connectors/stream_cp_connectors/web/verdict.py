@@ -33,9 +33,8 @@ class _Findings:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._ranking, self._live = survey, survey.ranking, survey.history.live
         streams = len(survey.names) / len(self._ranking.keys)
-        self._together = Status(
-            int(judge(survey.together, survey.target, design_effect=streams**0.5))
-        )
+        effect = max(streams**0.5, self._ranking.overlap)
+        self._together = Status(int(judge(survey.together, survey.target, design_effect=effect)))
         self._is, self._are = ("is", "are") if self._live else ("was", "were")
         self._since = " since the service started" * self._live
         self._open = [each for each in survey.incidents if each.is_open]
