@@ -30,6 +30,19 @@ def published(shard, *reports):
     ]
 
 
+def test_an_outage_that_comes_back_keeps_its_number_and_a_new_one_does_not():
+    shard = Shard(0)
+    shard.configure("group", parse_config({"calibrator": {"method": "window"}}), 3)
+    outages = [(1, 7), (1, 7), (1, 8), (2, 7)]  # a partition, and its engine's own number
+    reports = [
+        report(partition, output, incident=own)
+        for partition, own in outages
+        for output in ("alarms", "incidents")
+    ]
+    ends = published(shard, *reports)[1::2]
+    assert [(number, end["alarms"]) for _, number, end in ends] == [(1, 1), (1, 2), (2, 1), (3, 1)]
+
+
 def test_partitions_share_an_incident_until_the_last_has_ended_and_across_a_crash():
     shard = Shard(0)
     shard.configure("group", parse_config({"calibrator": {"method": "window"}}), 3)

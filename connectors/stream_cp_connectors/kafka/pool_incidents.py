@@ -4,7 +4,7 @@
    transaction, to partition 0 of the commands topic.
 2. That partition's owner numbers them: all that come while any partition's incident is open belong
    to one incident. It publishes them, in a transaction of its own.
-3. The incident ends when the last partition's does.
+3. The incident ends when the last partition's does, and reopens if any of theirs does.
 
 A report stays in the commands topic until a snapshot has the offset after it. So a stop or a
 rebalance only leaves it to the partition's next owner.
@@ -41,6 +41,7 @@ class PoolIncident(msgspec.Struct):
     keys: dict[int, int] = {}  # how many are affected, in each partition where it is open
     alarms: int = 0
     severity: str | None = None
+    own_numbers: dict[int, int] = {}  # what each partition's engine calls it
 
 
 def is_shared(record: Record) -> bool:
@@ -64,7 +65,10 @@ def merge(incidents: dict[str, PoolIncident], report: Report) -> Record | None:
         totals = {"alarms": incident.alarms, "severity": incident.severity}
         return record | totals | {"incident": incident.number}
     if not incident.keys:
-        incident.number, incident.alarms, incident.severity = incident.number + 1, 0, None
+        incident.severity = None
+        if incident.own_numbers.get(report.partition) != record["incident"]:
+            incident.number, incident.alarms, incident.own_numbers = incident.number + 1, 0, {}
+    incident.own_numbers[report.partition] = record["incident"]
     incident.keys.setdefault(report.partition, 0)
     incident.alarms += 1
     incident.severity = max(incident.severity, record.get("severity"), key=_SEVERITIES.index)
