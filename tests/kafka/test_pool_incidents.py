@@ -122,9 +122,10 @@ def test_reports_that_a_stop_leaves_unread_are_published_in_order_by_the_next_re
 
     cluster.writer(deployment.name)
     deployment.start()
-    assert [each["incident"] for each in deployment.records("incidents", 1)] == [1]
+    [end] = deployment.records("incidents", 1)
+    assert (end["incident"], end["alarms"]) == (1, 1)  # so it came before the second alarm
     alarms = deployment.records("alarms", 2)
-    assert [(each["scope"], each["incident"]) for each in alarms] == [("pool", 1), ("pool", 2)]
+    assert [(each["scope"], each["incident"]) for each in alarms] == [("pool", 1)] * 2
 
 
 def _of_pools(alarms, at_least):
