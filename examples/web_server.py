@@ -10,6 +10,7 @@ import os
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,7 +22,8 @@ from stream_cp_connectors import Follower
 from stream_cp_connectors.settings import load_settings
 
 CONFIG = Path("stream-cp.toml")
-KAFKA = load_settings(CONFIG).kafka
+SETTINGS = load_settings(CONFIG)
+KAFKA = SETTINGS.kafka
 Number = Annotated[float, Query(allow_inf_nan=False)]
 
 
@@ -43,12 +45,21 @@ def delivery_minutes(kilometres: float) -> float:
     return 10 + 3 * kilometres
 
 
+def renamed(event: dict[str, Any]) -> dict[str, Any]:
+    """The event under the names in the config's `[fields]`, which are what the service reads."""
+    message: dict[str, Any] = {}
+    for name, value in event.items():
+        *outer, own = SETTINGS.fields[name].path
+        reduce(lambda parent, step: parent.setdefault(step, {}), outer, message)[own] = value
+    return message
+
+
 def send(request: Request, topic: str, event: dict[str, Any]) -> None:
     """Never wait for Kafka. If it is away for so long that the queue fills, drop the event."""
     producer = request.app.state.producer
     producer.poll(0)
     try:
-        producer.produce(topic, json.dumps(event), event["key"])
+        producer.produce(topic, json.dumps(renamed(event)), event["key"])
     except BufferError:
         print(f"the event {event['id']} was not sent")
 

@@ -218,7 +218,11 @@ def test_the_example_serves_from_two_workers_and_the_service_judges_what_they_se
     predictions = rng.uniform(15, 40, 600)
     history = zip(keys, predictions, predictions + rng.normal(0, 2, 600), strict=True)
     deployment.create_inputs(1, 1)
-    deployment.send(dict(zip(("key", "prediction", "label"), row, strict=True)) for row in history)
+    deployment.overrides += ["fields.prediction=model.minutes", "fields.label=taken"]
+    deployment.send(
+        {"key": key, "model": {"minutes": prediction}, "taken": label}
+        for key, prediction, label in history
+    )
     deployment.start(patches=QUICK)
     deployment.records("outcomes", 600)
     write_config(deployment, tmp_path)

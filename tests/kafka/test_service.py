@@ -68,7 +68,7 @@ def test_bad_messages_are_rejected_once_with_their_origin(deployment, client):
         {"prediction": 1e300},
     ]
     deployment.create_inputs().send([*bad, {"prediction": 1}])
-    deployment.start()
+    service = deployment.start()
     [issued] = deployment.records("predictions", 1)
     assert (issued["id"], issued["key"], issued["upper"]) == ("0-6", "default", None)
     assert (
@@ -81,6 +81,12 @@ def test_bad_messages_are_rejected_once_with_their_origin(deployment, client):
     assert [record["code"] for record in rejected[:3]] == ["malformed", "tombstone", "too_large"]
     assert (rejected[0]["topic"], rejected[0]["original"]) == (deployment.predictions, "{")
     assert "needs that prediction's id" in rejected[4]["reason"]
+
+    deployment.send([b"{", {"prediction": 1}])
+    deployment.records("rejected", 7)
+    service.stop()
+    [warning] = service.logged("events were rejected")
+    assert (warning["topic"], warning["codes"]["malformed"]) == (f"{deployment.name}.rejected", 1)
 
 
 def test_labels_join_when_late_early_twice_or_never_and_across_a_crash(deployment):

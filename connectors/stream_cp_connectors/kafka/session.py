@@ -228,6 +228,7 @@ class Session:
     def _report(self, shard: Shard, results: Results) -> None:
         self._context.metrics.record(results)
         _log_alarms(results.alarms)
+        self._watchdog.check_rejections(shard, results)
         self._watchdog.check_clock(shard, results)
 
     def _write_final_snapshots(self, assignment: Assignment) -> None:

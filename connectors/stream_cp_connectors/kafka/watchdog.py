@@ -1,6 +1,7 @@
-"""Notices that the input topics have changed, do not fit together, or have a wrong clock."""
+"""Notices that the input topics have changed, do not fit together, or hold faulty events."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable
 
 from stream_cp.engine import Results
@@ -13,7 +14,7 @@ from stream_cp_connectors.kafka.topics import Topology
 from stream_cp_connectors.prometheus.service import ServiceMetrics
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 600
-CLOCK_PAUSE_SECONDS = 60  # a wrong clock can leap in every batch
+WARNING_PAUSE_SECONDS = 60  # a faulty producer can be in every batch
 
 
 class Watchdog:
@@ -25,7 +26,7 @@ class Watchdog:
         self._counted = self._examined = time.monotonic()
         self._pause = FIRST_PAUSE_SECONDS
         self._unjoined = 0
-        self._clock_due: dict[int, float] = {}
+        self._warnings_due: dict[tuple[str, int], float] = {}
 
     def topics_changed(self) -> bool:
         if time.monotonic() - self._counted < METADATA_AGE_MS / 1000:
@@ -39,10 +40,19 @@ class Watchdog:
                 return True
         return False
 
+    def check_rejections(self, shard: Shard, results: Results) -> None:
+        """Only codes are logged, since a reason may quote the event."""
+        if results.rejected and self._may_warn("rejections", shard):
+            logs.warning(
+                "events were rejected: the topic has each with its reason",
+                topic=self._topology.place("rejected", shard.partition).topic,
+                partition=shard.partition,
+                codes=dict(Counter(why.code for _, why in results.rejected)),
+            )
+
     def check_clock(self, shard: Shard, results: Results) -> None:
         leaps = results.counts["clock_leaps"]
-        if leaps and time.monotonic() > self._clock_due.get(shard.partition, 0):
-            self._clock_due[shard.partition] = time.monotonic() + CLOCK_PAUSE_SECONDS
+        if leaps and self._may_warn("clock", shard):
             logs.warning(
                 "event time jumped ahead and came back, so some producer's clock is wrong",
                 partition=shard.partition,
@@ -52,6 +62,13 @@ class Watchdog:
                     for each in self._topology.sources(shard.partition)
                 },
             )
+
+    def _may_warn(self, subject: str, shard: Shard) -> bool:
+        now, warning = time.monotonic(), (subject, shard.partition)
+        if now <= self._warnings_due.get(warning, 0):
+            return False
+        self._warnings_due[warning] = now + WARNING_PAUSE_SECONDS
+        return True
 
     def check_partitioning(self, shards: Iterable[Shard]) -> None:
         """When labels find no prediction, look for why. Early ones are normal, so back off."""
