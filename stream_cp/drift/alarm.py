@@ -99,11 +99,13 @@ class Alarm(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def changes(self) -> list[tuple[str, float, float]]:
-        """Each figure that it has: its name in words, and its values before and after."""
+        """Each figure worth showing: its name in words, and its values before and after."""
+        has_moved = self.direction in ("above", "below")  # a spread would measure that move again
         return [
             (label, getattr(self, f"{name}_before"), after)
             for name, label in _FIGURES.items()
             if (after := getattr(self, f"{name}_after")) is not None
+            and not (name == "spread" and has_moved)
         ]
 
     @property

@@ -32,10 +32,11 @@ def describe(regime: Record, finding: Record) -> None:
     after.size, after.value = after.size * unit, after.value * unit + regime.origin
 
     # A bias moves the mean value at least as far as the mean size. So do a few scaled errors of one
-    # sign, but they are rougher too.
+    # sign, but they are rougher too, and seldom close together beside their move.
     grown, moved = after.size - before.size, after.value - before.value
-    is_rougher = deviation(regime.chart, ROUGHNESS, 0) > 0.6
-    is_rougher |= _latest_range(regime, min(after.events, BLOCK)) > 5 * finding.spread
+    scatter = _latest_range(regime, min(after.events, BLOCK))
+    is_rougher = deviation(regime.chart, ROUGHNESS, 0) > 0.6 or scatter > 5 * finding.spread
+    is_rougher &= after.events < BLOCK or scatter > abs(moved) / 3
     if abs(moved) < 0.95 * abs(grown) or (is_rougher and grown > abs(moved) / 2):
         finding.direction = LARGER if grown > 0 else SMALLER
     else:

@@ -39,6 +39,14 @@ def test_a_change_in_predictions_alarms_with_no_label(change, direction):
     assert 2000 <= int(alarm.id) < 2040
     assert alarm.mean_before == pytest.approx(50, abs=0.2)
     assert alarm.mean_after == pytest.approx(50 + change.get("plus", 0), abs=1.5)
+    assert (", spread " in alarm.summary) == ("times" in change)
+
+
+@pytest.mark.parametrize(("factor", "direction"), [(100, "above"), (0.01, "below")])
+def test_a_change_of_unit_is_a_move_and_not_a_wider_spread(factor, direction):
+    for seed in range(10):
+        alarm = input_alarms(changed(100 + 5 * noise(2100, seed), 2000, times=factor))[0]
+        assert alarm.direction == direction
 
 
 def test_a_slow_cycle_stops_paging():
