@@ -93,16 +93,25 @@ class Fleet(ExitStack):
         places = [(name, urlsplit(each.url).netloc) for name, each in self.served.items()]
         places.append(("healthy", f"127.0.0.1:{stranger.server_port}"))
         targets = [{"targets": [at], "labels": {"namespace": name}} for name, at in places]
+        # A series shows no increase before its first scrape. All must be in the same one, or
+        # Prometheus would extrapolate each by another factor.
+        self.play(100)
         self.monitoring = self.enter_context(Monitoring(folder, targets))
-        for size in (100, 400):  # a series shows no increase before its first scrape
-            for play in DEPLOYMENTS:
-                served = self.served[play.__name__]
-                served.metrics.service.ready = True
-                play(served, size)
-            total = sum(each.scrape().total("labels_total") for each in self.served.values())
-            self.wait_for(f"sum(stream_cp_labels_total) == {total}")
-            [[now, _]] = (each["value"] for each in self.monitoring.query("vector(0)"))
-            self.wait_for(f"count(timestamp(up) > {now}) == {len(places)}")
+        self.await_scrapes(len(places))
+        self.play(400)
+        self.await_scrapes(len(places))
+
+    def play(self, size):
+        for play in DEPLOYMENTS:
+            served = self.served[play.__name__]
+            served.metrics.service.ready = True
+            play(served, size)
+        self.labels = sum(each.scrape().total("labels_total") for each in self.served.values())
+
+    def await_scrapes(self, targets):
+        self.wait_for(f"sum(stream_cp_labels_total) == {self.labels}")
+        [[now, _]] = (each["value"] for each in self.monitoring.query("vector(0)"))
+        self.wait_for(f"count(timestamp(up) > {now}) == {targets}")
 
     def wait_for(self, query):
         eventually(lambda: self.monitoring.query(query))
