@@ -76,9 +76,8 @@ def add_predictions(
             totals.predictions += 1
             unbounded = is_unbounded(band, size, shapes[0])
             totals.unbounded += unbounded
-            # A set of classes always has a size, and a `given` score never.
-            has_width = not unbounded and 0 <= size < math.inf and band.lower != -math.inf
-            if has_width or math.isnan(band.lower):
+            # A `given` score has no size, nor a lower end. A set of classes has NaN for its ends.
+            if not unbounded and 0 <= size < math.inf and band.lower != -math.inf:
                 totals.width_count += 1
                 totals.width_sum += size
 

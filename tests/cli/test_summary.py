@@ -25,6 +25,16 @@ def replay(tmp_path, capsys, monkeypatch):
     return replay
 
 
+def test_a_classifiers_summary_fits_80_columns_and_sizes_only_calibrated_sets(replay, monkeypatch):
+    """The model is always right and sure, but the first half of the sets come before any label."""
+    monkeypatch.setenv("COLUMNS", "80")
+    labels = np.arange(4000) % 2
+    columns = {"timestamp": 1.7e9 + np.arange(4000), "probability": 0.01 + 0.98 * labels}
+    _, text = replay(columns | {"label": labels}, "--set", "join.label_delay=2000")
+    assert float(re.search(r"Set size ([\d.]+) on average", text)[1]) < 1.02
+    assert "Model AUC avg prec precision recall accuracy log loss Brier all labels" in text
+
+
 def test_unbounded_intervals_earn_no_credit(replay):
     """Under `window`, each key's first nine are unbounded. Its later errors are the largest yet."""
     keys, labels = np.tile(np.arange(50), 12), np.arange(600.0)

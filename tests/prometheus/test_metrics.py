@@ -134,7 +134,8 @@ def test_a_classifier_has_set_sizes_and_misses_on_no_side():
         scrape = served.scrape()
     misses = sum(label not in each for label, each in zip(columns["label"], sets, strict=True))
     assert scrape.total("misses_total") == scrape.total("misses_total", side="other") == misses
-    assert scrape.total("width_sum") == sum(map(len, sets))
+    assert (scrape.total("unbounded_total"), scrape.total("width_count")) == (9, 491)
+    assert scrape.total("width_sum") == sum(map(len, sets[9:]))
     assert scrape.total("interval_score_count") == 0
 
 

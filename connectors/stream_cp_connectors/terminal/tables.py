@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 Row = Iterable[RenderableType]
+_FEW_COLUMNS = 7  # more must stand closer to fit a terminal of 80 characters
 
 
 def listing(header: Sequence[str], rows: Sequence[Row], total: int) -> Table:
@@ -23,6 +24,8 @@ def listing(header: Sequence[str], rows: Sequence[Row], total: int) -> Table:
 def figure_listing(header: Sequence[str], rows: Sequence[Row], total: int) -> Table:
     """The same, with numbers in every column but the first."""
     table = listing(header, rows, total)
+    if len(header) > _FEW_COLUMNS:
+        table.padding = 0, 2, 0, 0
     for column in table.columns[1:]:
         column.justify = "right"
     return table
