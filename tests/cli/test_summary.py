@@ -35,6 +35,14 @@ def test_a_classifiers_summary_fits_80_columns_and_sizes_only_calibrated_sets(re
     assert "Model AUC avg prec precision recall accuracy log loss Brier all labels" in text
 
 
+def test_an_incident_that_recurs_says_when_it_last_did(replay):
+    errors = np.random.default_rng(0).normal(size=4500)
+    errors[2000:2200] *= 10
+    errors[4400:] *= 10
+    _, text = replay({"prediction": 0 * errors, "label": errors})
+    assert re.search(r"open default, since event 200\d .* \d alarms; the last: event 44\d\d", text)
+
+
 def test_unbounded_intervals_earn_no_credit(replay):
     """Under `window`, each key's first nine are unbounded. Its later errors are the largest yet."""
     keys, labels = np.tile(np.arange(50), 12), np.arange(600.0)

@@ -92,13 +92,20 @@ def _state(incident: Incident) -> Text:
 
 
 def _account(incident: Incident) -> Text:
-    alarm = incident.first
-    onset = f"event {alarm.change_id}"
-    if alarm.change_time is not None:
-        minute = np.datetime64(int(alarm.change_time // 60), "m")
-        onset = str(minute).removesuffix("T00:00").replace("T", " ")
-    heading = (printable(incident.subject), "bold"), printable(f", since {onset}")
-    return Text.assemble(*heading, "\n", printable(incident.cause.summary))
+    first, latest = incident.first, incident.latest
+    since = printable(f", since {_moment(first.change_id, first.change_time)}")
+    account = Text.assemble((printable(incident.subject), "bold"), since)
+    account.append(f"\n{printable(incident.cause.summary)}")
+    if incident.alarm_count > 1:
+        last = printable(_moment(latest.id, latest.timestamp))
+        account.append(f"\n{incident.alarm_count:,} alarms; the last: {last}", "dim")
+    return account
+
+
+def _moment(event: str, time: float | None) -> str:
+    if time is None:
+        return f"event {event}"
+    return str(np.datetime64(int(time // 60), "m")).removesuffix("T00:00").replace("T", " ")
 
 
 def _coverage(totals: Any, target: float) -> Text:

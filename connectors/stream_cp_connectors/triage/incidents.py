@@ -29,6 +29,7 @@ class Incident:
         number: From 1, in the order of their first alarms.
         first: Its first alarm that did harm, which has the onset.
         cause: The alarm that says most: the first of its most severe, a pool's before a key's.
+        latest: Its newest alarm.
         keys: Those that its alarms name, the heaviest first.
         end: What ended it, unless it is open, never was, or its end was not seen.
     """
@@ -36,6 +37,7 @@ class Incident:
     number: int
     first: Alarm
     cause: Alarm
+    latest: Alarm
     alarm_count: int = 0
     keys: dict[str, None] = field(default_factory=dict)
     end: IncidentEnd | None = None
@@ -78,7 +80,7 @@ class Incident:
         return subject_of(scope_of(alarm) + ((("version", version),) if version else ()))
 
     def _add(self, alarm: Alarm, member: Hashable) -> None:
-        self.alarm_count += 1
+        self.alarm_count, self.latest = self.alarm_count + 1, alarm
         self._numbers[member] = alarm.incident
         self.cause = max(self.cause, alarm, key=_weight)
         if is_of_many(alarm):
@@ -161,7 +163,7 @@ class Incidents:
             incident.is_open or incident._numbers.get(member) == alarm.incident
         ):
             self.total += 1
-            incident = self._latest[subject] = Incident(self.total, alarm, alarm)
+            incident = self._latest[subject] = Incident(self.total, alarm, alarm, alarm)
             self._kept.append(incident)
         incident._add(alarm, member)
         return incident
