@@ -13,6 +13,7 @@ from stream_cp.tables.header import find_spread, missing_column, plain_name
 from stream_cp.tables.reader import ColumnReader, Columns, Refused, no_columns
 from stream_cp.tables.settings import Field
 from stream_cp.values.arrays import valid_rows
+from stream_cp.values.columns import by_class
 
 _ENOUGH_ROWS = 1000
 
@@ -125,16 +126,13 @@ def _marked_class(parts: Mapping[str, pa.Array], source: str, refused: Refused) 
 
 def _gather(parts: Mapping[str, pa.Array], kind: FieldType) -> pa.Array:
     """Columns of numbers as one column of lists or maps, without the empty cells."""
-    cells = np.column_stack([part.to_numpy(zero_copy_only=False) for part in parts.values()])
     filled = np.column_stack([valid_rows(part) for part in parts.values()])
-    sizes = filled.sum(axis=1)
-    if kind is FieldType.NUMBERS:
-        # A gap would shift the later items, so it stays, as NaN, for the engine to reject.
-        sizes = np.where(sizes, len(parts) - filled[:, ::-1].argmax(axis=1), 0)
-        filled = np.arange(len(parts)) < sizes[:, None]
+    absent = ~filled.any(axis=1)
+    if kind is not FieldType.NUMBERS:
+        return by_class(parts, pa.array(absent))
+    # A gap would shift the later items, so it stays, as NaN, for the engine to reject.
+    sizes = np.where(absent, 0, len(parts) - filled[:, ::-1].argmax(axis=1))
+    cells = np.column_stack([part.to_numpy(zero_copy_only=False) for part in parts.values()])
     offsets = np.append(0, sizes.cumsum()).astype(np.int32)
-    numbers, absent = pa.array(cells[filled]), pa.array(sizes == 0)
-    if kind is FieldType.NUMBERS:
-        return pa.ListArray.from_arrays(offsets, numbers, mask=absent)
-    classes = pa.array(list(parts)).take(np.tile(np.arange(len(parts)), len(sizes))[filled.ravel()])
-    return pa.MapArray.from_arrays(offsets, classes, numbers, mask=absent)
+    numbers = pa.array(cells[np.arange(len(parts)) < sizes[:, None]])
+    return pa.ListArray.from_arrays(offsets, numbers, mask=pa.array(absent))

@@ -1,7 +1,7 @@
 """Moves a column into Arrow and out of it, with no value changing its type on the way."""
 
 from collections.abc import Sequence, Set
-from datetime import date
+from datetime import date, timedelta
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -87,7 +87,7 @@ def _from_objects(objects: Sequence[Any]) -> pa.Array:
     (only,) = types
     if only in _PLAIN_TYPES:
         return to_arrow(pa.array(objects, _PLAIN_TYPES[only]))
-    if issubclass(only, np.number | np.str_ | np.ndarray | date):
+    if issubclass(only, np.number | np.str_ | np.ndarray | date | timedelta):
         return to_arrow(pa.array(objects))
     if only not in (list, tuple, dict):
         raise TypeError(only)

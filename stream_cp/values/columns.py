@@ -4,7 +4,7 @@ A column is converted whole, by Arrow, when all its values are ordinary. Otherwi
 around each odd value is read one value at a time, which also finds the reason for a refusal.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from stream_cp.fields import LIST_TYPES, FieldType
 from stream_cp.values import USUAL, Notation, scalars
-from stream_cp.values.arrays import NOT_ORDINARY, as_objects, text_offsets, to_arrow
+from stream_cp.values.arrays import NOT_ORDINARY, as_objects, text_offsets, to_arrow, valid_rows
 from stream_cp.values.scalars import Unreadable
 from stream_cp.values.times import read_time, read_times
 
@@ -84,6 +84,15 @@ def tidy_names(column: pa.Array) -> pa.Array:
     return pc.replace_with_mask(names, odd, tidied).take(encoded.indices)
 
 
+def by_class(parts: Mapping[str, pa.Array], absent: pa.Array) -> pa.Array:
+    """A column of floats for each class, as one column of maps without the nulls."""
+    cells = np.column_stack([part.to_numpy(zero_copy_only=False) for part in parts.values()])
+    filled = np.column_stack([valid_rows(part) for part in parts.values()])
+    offsets = np.append(0, filled.sum(axis=1).cumsum()).astype(np.int32)
+    classes = pa.array(list(parts)).take(filled.nonzero()[1])
+    return pa.MapArray.from_arrays(offsets, classes, pa.array(cells[filled]), mask=absent)
+
+
 def is_text(kind: pa.DataType) -> bool:
     """Whether an Arrow type is one of the two that hold text after reading."""
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
@@ -130,6 +139,8 @@ def _whole(kind: FieldType, column: pa.Array, notation: Notation) -> pa.Array:
         return distinct.take(column.indices)
     if pa.types.is_string_view(column.type):
         column = column.cast(pa.large_string())
+    if pa.types.is_decimal(column.type) and kind in (FieldType.NUMBER, FieldType.LABEL):
+        column = column.cast(pa.string()).cast(pa.float64())  # a direct cast rounds otherwise
     match kind:
         case FieldType.TEXT:
             return _texts(column)
@@ -160,6 +171,10 @@ def _texts(column: pa.Array) -> pa.Array:
         return column
     if pa.types.is_boolean(column.type):
         return column.cast(pa.string())
+    if pa.types.is_duration(column.type):
+        encoded = column.dictionary_encode()
+        names = pa.array(map(scalars.read_text, encoded.dictionary.to_pylist()), pa.string())
+        return names.take(encoded.indices)
     if not is_text(column.type):
         raise TypeError(column.type)
     offsets = text_offsets(column)
@@ -201,6 +216,9 @@ def _class_lists(column: pa.Array) -> pa.Array:
 
 
 def _class_weights(column: pa.Array) -> pa.Array:
+    if pa.types.is_struct(column.type):
+        parts = zip((field.name for field in column.type), column.flatten(), strict=True)
+        return by_class({name: _numbers(part) for name, part in parts}, column.is_null())
     if pa.types.is_map(column.type):
         if _numbers(column.items).null_count:
             raise TypeError(column.type)

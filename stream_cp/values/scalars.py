@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -20,6 +20,7 @@ _DASHES = ("-", "--", "\N{EN DASH}", "\N{EM DASH}")
 NO_NUMBER = frozenset(["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", *_DASHES])
 LONE_CLASS = ""
 EXACT_INTEGERS = 2**53  # a float holds every integer below this
+UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}  # in seconds
 
 _PLAIN_TYPES = frozenset([str, float, int, bool, type(None), list, dict])
 _FULL_WIDTH = 0xFEE0  # how far the full-width forms lie above ASCII
@@ -53,8 +54,8 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.ravel()[0]
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]")  # any finer, and `item` gives an integer
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.char}8[us]")  # any finer, and `item` gives an integer
     if value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
         return None
     if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:
@@ -77,9 +78,21 @@ def read_text(value: object) -> str | None:
             raise Unreadable(f"is {shown(value)}, which has lost digits: store it as text")
         case int() | Decimal() | UUID() | date():
             return str(value)
+        case timedelta():
+            return duration_text(value.total_seconds())
         case bytes():
             return value.decode(errors="backslashreplace") or None
     raise Unreadable(f"must be text or a number, not {shown(value)}")
+
+
+def duration_text(seconds: float) -> str:
+    """A length of time in the largest unit in which it is whole, up to days.
+
+    >>> duration_text(172_800), duration_text(5400), duration_text(0.5)
+    ('2d', '90m', '0.5s')
+    """
+    whole = (f"{seconds // each:.0f}{unit}" for unit, each in UNITS.items() if not seconds % each)
+    return next(whole, f"{seconds}s")
 
 
 def read_name(value: object) -> str | None:

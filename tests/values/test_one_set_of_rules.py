@@ -1,7 +1,8 @@
 """An event means the same as JSON and as Python objects."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from enum import StrEnum
 from fractions import Fraction
 
@@ -13,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_cp import Monitor
 from stream_cp.fields import FieldType
 from stream_cp.values.columns import read_column
 from stream_cp_connectors.codec.events import EventDecoder
@@ -132,8 +134,51 @@ Region = StrEnum("Region", {"EUROPE": "eu"})
         (FieldType.NUMBERS, [np.ones(2), None], [[1, 1], None]),
         (FieldType.CLASS_WEIGHTS, [{1: 0.5}, {1.5: 0.5}], [[("1", 0.5)], [("1.5", 0.5)]]),
         (FieldType.CLASS_WEIGHTS, [{1: np.float32(0.5)}], [[("1", 0.5)]]),
+        (FieldType.TEXT, [timedelta(days=2), np.timedelta64(10**9, "ns")], ["2d", "1s"]),
+        (FieldType.TEXT, pd.to_timedelta(pd.Series(["90min", None, "0h"])), ["90m", None, "0d"]),
     ],
 )
 def test_the_types_that_only_python_has(kind, column, expected):
     read, faults = read_column(kind, column)
     assert (read.to_pylist(), faults) == (expected, {})
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (FieldType.CLASS_WEIGHTS, [{"a": 0.5, "b": 1}, None, {"a": None, "b": 2}, {"a": None}]),
+        (FieldType.NUMBER, [Decimal(digits).scaleb(-9) for digits in range(0, 10**18, 7**18)]),
+        (FieldType.LABEL, [Decimal("0.35"), None, Decimal("-1234567.89")]),
+        (FieldType.TEXT, [timedelta(hours=36), None, timedelta(milliseconds=-500)]),
+    ],
+)
+def test_arrows_other_types_are_read_whole_and_as_their_values_are(kind, values, monkeypatch):
+    expected, _ = read_column(kind, [*values, object()])  # an odd one: so one value at a time
+    monkeypatch.delattr("stream_cp.values.columns._one_by_one")
+    read, faults = read_column(kind, pa.array(values * 2)[len(values) :])
+    assert (read.to_pylist(), faults) == (expected.to_pylist()[:-1], {})
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
+def test_any_kind_of_table_is_a_matrix_of_probabilities_or_of_samples(table):
+    rng = np.random.default_rng(0)
+    matrix, classes = rng.dirichlet([1, 1, 1], 50), rng.choice(list("cab"), 50)
+    given = table(dict(zip("cab", matrix.T.tolist(), strict=True)))
+    dicts = [dict(zip("cab", row, strict=True)) for row in matrix]
+    for field, plain, labels in (("probabilities", dicts, classes), ("samples", matrix, range(50))):
+        found, expected = (
+            Monitor().process(labels=labels, **{field: each}) for each in (given, plain)
+        )
+        assert not found.rejected
+        assert found.predictions_table().equals(expected.predictions_table())
+
+
+def test_a_horizon_given_as_a_length_of_time_is_the_one_that_two_times_give():
+    leads = [timedelta(days=2), timedelta(hours=3), timedelta(minutes=90)]
+    times = {
+        "timestamp": [NOON] * 3,
+        "target_time": [NOON + each.total_seconds() for each in leads],
+    }
+    for columns in (times, {"horizon": leads}):
+        table = Monitor().process([1, 1, 1], **columns).predictions_table()
+        assert table["horizon"].to_pylist() == ["2d", "3h", "90m"]

@@ -7,9 +7,10 @@ from operator import itemgetter
 from typing import Any
 
 from stream_cp.scores.codes import plain_number
+from stream_cp.values.scalars import UNITS
 
-MINUTE, HOUR, DAY, MONTH = 60, 3600, 86_400, 2_629_746
-SECONDS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "mo": MONTH}
+SECONDS = UNITS | {"mo": 2_629_746}
+MINUTE, HOUR, DAY, MONTH = itemgetter("m", "h", "d", "mo")(SECONDS)
 DERIVED = re.compile(r"(-?\d+)(mo|[dhms])")
 CLOCK_UNITS, DAYS, MONTHS = range(3)  # from the finest to the coarsest
 _WHOLE = re.compile(r"(-?\d+)\.0+")

@@ -22,12 +22,11 @@ from stream_cp.engine.inputs.horizon_lengths import (
     MINUTE,
     MONTH,
     MONTHS,
-    SECONDS,
     unit_of,
 )
 from stream_cp.engine.inputs.names import DEFAULT_KEY, NameList
 from stream_cp.values.columns import tidy_names
-from stream_cp.values.scalars import read_name
+from stream_cp.values.scalars import duration_text, read_name
 from stream_cp.values.times import LATEST
 
 _MOST_RECURRING = 1024  # distinct leads in a batch
@@ -59,9 +58,7 @@ def _in_units(leads: NDArray[Any], unit: int) -> NDArray[Any]:
 
 
 def _name(length: int, unit: int) -> str:
-    if unit == MONTHS and length:
-        return f"{length // MONTH}mo"
-    return next(f"{length // each}{name}" for name, each in SECONDS.items() if not length % each)
+    return f"{length // MONTH}mo" if unit == MONTHS and length else duration_text(length)
 
 
 class _Choices(NamedTuple):

@@ -84,10 +84,14 @@ def shared_list(values: Sequence[float] | NDArray[Any]) -> Lists:
 
 def read_lists(column: Any, field: str, refused: Refusals) -> Lists:
     """A matrix, or a column whose cells are lists of numbers."""
-    if isinstance(column, np.ndarray) and column.ndim == 2 and column.dtype.kind in "fiu":
-        return _from_matrix(column)
+    if _is_table(column) and (matrix := np.asarray(column)).dtype.kind in "fiu":
+        return _from_matrix(matrix)
     array = read_field(FieldType.NUMBERS, column, field, refused)
     return _from_arrow(array, array.values)
+
+
+def _is_table(column: Any) -> bool:
+    return len(getattr(column, "shape", ())) == 2
 
 
 def _from_matrix(matrix: NDArray[Any]) -> Lists:
@@ -105,7 +109,9 @@ def as_column(probabilities: Any) -> Any:
     """A matrix, a data frame or a mapping of columns as a `ClassTable`; anything else as it is."""
     if isinstance(probabilities, Mapping):
         return ClassTable(np.column_stack(list(probabilities.values())), list(probabilities))
-    if getattr(probabilities, "ndim", 1) == 2:
+    if isinstance(probabilities, pa.Table | pa.RecordBatch):
+        return ClassTable(probabilities, probabilities.column_names)
+    if _is_table(probabilities):
         classes = getattr(probabilities, "columns", range(probabilities.shape[1]))
         return ClassTable(probabilities, list(classes))
     return probabilities
