@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,6 +35,7 @@ ARROW_TYPES = {
     FieldType.CLASSES: CLASSES,
 }
 _STRETCH = 512
+_COLLECTION = msgspec.json.Decoder(list[float] | dict[str, float])
 
 
 def read_column(kind: FieldType, raw: Any, notation: Notation = USUAL) -> tuple[pa.Array, Faults]:
@@ -155,11 +157,14 @@ def _whole(kind: FieldType, column: pa.Array, notation: Notation) -> pa.Array:
         case FieldType.LABEL:
             return _texts(column) if pa.types.is_boolean(column.type) else _numbers(column)
         case FieldType.NUMBERS:
-            return _lists(column)
+            return _lists(_parse_collections(column) if is_text(column.type) else column)
         case FieldType.CLASSES:
             return _class_lists(column)
-    lone = is_text(column.type)  # other text than one number is read one value at a time
-    return _class_weights(_parse_numbers(column, notation.decimal) if lone else column)
+    if not is_text(column.type):
+        return _class_weights(column)
+    if pc.any(pc.match_substring_regex(column, r"^[\[{]")).as_py():
+        return _class_weights(_parse_collections(column))
+    return _class_weights(_parse_numbers(column, notation.decimal))
 
 
 def _texts(column: pa.Array) -> pa.Array:
@@ -169,7 +174,7 @@ def _texts(column: pa.Array) -> pa.Array:
             raise ValueError(column.type)
     if pa.types.is_integer(column.type):
         return column
-    if pa.types.is_boolean(column.type):
+    if pa.types.is_boolean(column.type) or getattr(column.type, "scale", None) == 0:  # a decimal
         return column.cast(pa.string())
     if pa.types.is_duration(column.type):
         encoded = column.dictionary_encode()
@@ -197,6 +202,16 @@ def _parse_numbers(column: pa.Array, decimal: str | None) -> pa.Array:
             raise ValueError(decimal)
         column = pc.replace_substring(column, ",", ".")
     return column.cast(pa.float64())
+
+
+def _parse_collections(column: pa.Array) -> pa.Array:
+    """Cells such as `[1, 2]` or `{'a': 1}`, which is how pandas writes them to CSV."""
+    if not pc.any(pc.match_substring_regex(column, r'["\\]')).as_py():
+        column = pc.replace_substring(column, "'", '"')
+    cells = [cell and _COLLECTION.decode(cell) for cell in _texts(column).to_pylist()]
+    if [] in cells:  # which is refused, with its reason
+        raise ValueError(column.type)
+    return to_arrow(cells)
 
 
 def _lists(column: pa.Array) -> pa.Array:

@@ -148,15 +148,34 @@ def test_the_types_that_only_python_has(kind, column, expected):
     [
         (FieldType.CLASS_WEIGHTS, [{"a": 0.5, "b": 1}, None, {"a": None, "b": 2}, {"a": None}]),
         (FieldType.NUMBER, [Decimal(digits).scaleb(-9) for digits in range(0, 10**18, 7**18)]),
+        (FieldType.CLASS_WEIGHTS, ["{'a': 0.5, 'é': 1}", "", None, "{'b': 1e-05}", "{}"]),
+        (FieldType.CLASS_WEIGHTS, ['{"it\'s": 0.5, "\\u00e9": 1}']),
+        (FieldType.CLASS_WEIGHTS, ["[0.25, 0.75]", "[1]"]),
+        (FieldType.NUMBERS, ["[0.1, -2]", None, "[3]"]),
+        (FieldType.TEXT, [Decimal(10**30), None, Decimal(-7)]),
         (FieldType.LABEL, [Decimal("0.35"), None, Decimal("-1234567.89")]),
         (FieldType.TEXT, [timedelta(hours=36), None, timedelta(milliseconds=-500)]),
     ],
 )
-def test_arrows_other_types_are_read_whole_and_as_their_values_are(kind, values, monkeypatch):
+def test_these_columns_are_read_whole_and_as_their_values_are(kind, values, monkeypatch):
     expected, _ = read_column(kind, [*values, object()])  # an odd one: so one value at a time
     monkeypatch.delattr("stream_cp.values.columns._one_by_one")
     read, faults = read_column(kind, pa.array(values * 2)[len(values) :])
     assert (read.to_pylist(), faults) == (expected.to_pylist()[:-1], {})
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    st.sampled_from([FieldType.NUMBERS, FieldType.CLASS_WEIGHTS]),
+    st.sampled_from(["[%s]", "{%s}", "{'a': %s}", "%s"]),
+    st.lists(st.sampled_from(["1", "-0.5", "1e999", "null", "'b'", '"b"', *",: '[]"]), max_size=4),
+)
+def test_the_text_of_a_list_or_an_object_means_the_same_in_a_column(kind, form, parts):
+    cell = form % "".join(parts)
+    (alone, faults), (beside_odd, odd_faults) = (
+        read_column(kind, [cell, *more]) for more in ([], [object()])
+    )
+    assert (alone[0].as_py(), 0 in faults) == (beside_odd[0].as_py(), 0 in odd_faults)
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
