@@ -21,7 +21,7 @@ from confluent_kafka import TopicPartition
 from benchmarks.harness import show
 from benchmarks.kafka import Workload, events, load
 from stream_cp_connectors import Follower
-from tests.kafka.deployment import Deployment, eventually
+from tests.kafka.deployment import Deployment, committed, eventually
 from tests.services.broker import Broker
 
 SCALE = float(os.environ.get("BENCH_SCALE", 1))
@@ -42,7 +42,7 @@ def throughput(source: Deployment, followers: bool) -> tuple[Deployment, float, 
     place = [TopicPartition(source.predictions, 0)]
 
     def reading(beyond: float) -> np.ndarray:
-        while (offset := consumer.committed(place)[0].offset) < beyond:
+        while (offset := committed(consumer, place)[0]) < beyond:
             assert service.process.is_alive(), deployment.logs()
             time.sleep(0.01)
         return np.array([offset, time.monotonic(), sum(process.cpu_times()[:2])])

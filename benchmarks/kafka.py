@@ -21,7 +21,7 @@ from confluent_kafka import TopicPartition
 from benchmarks.harness import show
 from stream_cp_connectors.kafka.clients import connect
 from stream_cp_connectors.kafka.inspection import stored_shards
-from tests.kafka.deployment import Deployment, eventually
+from tests.kafka.deployment import Deployment, committed, eventually
 from tests.services.broker import Broker
 
 EVENTS = 1_000_000
@@ -117,7 +117,7 @@ def speed(source: Deployment, name: str, count: int = EVENTS) -> Speed:
 
         def reading(process: psutil.Process, beyond: int) -> np.ndarray:
             place = [TopicPartition(source.predictions, 0)]
-            while (offset := consumer.committed(place)[0].offset) <= beyond:
+            while (offset := committed(consumer, place)[0]) <= beyond:
                 assert process.status() != psutil.STATUS_ZOMBIE, f"{name} has died"
                 time.sleep(0.005)
             family = [process, *process.children(recursive=True)]

@@ -46,6 +46,16 @@ def eventually(condition, what="the condition", seconds=PATIENCE):
     return result
 
 
+def committed(consumer, places):
+    """The group's offset at each place."""
+
+    def ask():
+        with suppress(KafkaException):  # a new broker has no coordinator yet
+            return [place.offset for place in consumer.committed(places, PATIENCE)]
+
+    return eventually(ask, "the group's coordinator") if places else []
+
+
 def _run(arguments, log, patches, release):
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
     if release:
@@ -275,8 +285,8 @@ class Deployment:
         passed = [TopicPartition(topic, partition) for partition in ends]
 
         def processed():
-            committed = consumer.committed(passed, PATIENCE) if passed else []
-            return all(place.offset > ends[place.partition] for place in committed)
+            offsets = zip(committed(consumer, passed), ends.values(), strict=True)
+            return all(offset > end for offset, end in offsets)
 
         eventually(processed, f"the records of {topic}: see {self.folder}", seconds)
         consumer.close()
