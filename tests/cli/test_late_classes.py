@@ -144,6 +144,12 @@ def test_classes_and_gaps_as_r_and_numpy_write_them(run, csv):
     assert (found["labels"], set(found["by_class"])) == (400, {"0", "1"})
 
 
+def test_classes_in_full_width_digits(run):
+    labels = pd.DataFrame({"id": PAYMENTS.id, "label": IS_FRAUD.astype(int)})
+    wide = np.where(IS_FRAUD, "\N{FULLWIDTH DIGIT ONE}", "\N{FULLWIDTH DIGIT ZERO}")
+    assert run(labels.assign(label=wide)) == run(labels)
+
+
 @pytest.mark.parametrize(
     "chances",
     [{"probabilities_NA": 0.7, "probabilities_EU": 0.3}, {"probabilities": '{"NA":0.7,"EU":0.3}'}],

@@ -5,7 +5,7 @@ import pyarrow as pa
 from stream_cp.config import Config
 from stream_cp.scores.codes import class_code, plain_number
 from stream_cp.tables.layouts import Outputs
-from stream_cp.values.scalars import class_name
+from stream_cp.values.scalars import class_name, number_text
 
 # Fewer than for numbers, since "none" and "-" are common names for a class.
 _MISSING = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"])
@@ -33,6 +33,6 @@ class ClassLabels:
     def _meaning(self, label: str) -> str | None:
         if class_code(label) in self._codes:
             return label
-        if (number := plain_number(label)) in self._codes:
+        if (number := plain_number(number_text(label))) in self._codes:
             return class_name(number)
         return None if label.lower() in _MISSING else label
