@@ -41,6 +41,8 @@ class Evaluation:
 
     def record(self, results: "Results") -> None:
         sizes = results.size  # NaN where there is no set, or only a threshold
+        if len(results.class_reports):  # a set issued before calibration counts as unbounded
+            sizes = np.where(results.bands["uncalibrated"][:, 0], np.inf, sizes)
         self._sizes.add(_where(~np.isnan(sizes), sizes))
         announced = results.announced("distribution")
         widths = _where(announced["tau"] > 0, announced["widths"])

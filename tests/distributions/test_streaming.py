@@ -163,8 +163,12 @@ def test_a_run_of_numbers_is_summed_up_as_the_functions_would():
 
 
 def test_a_run_of_classes_is_summed_up_as_the_functions_would():
-    columns, _, summary = evaluate("classes")
+    columns, results, summary = evaluate("classes")
     figures, (chances, labels) = summary["probabilities"], columns.values()
+    # A 90% threshold needs nine labels.
+    assert summary["size"] == pytest.approx(
+        evaluation.width_box([np.inf] * 9 + [*results.size[9:]])
+    )
     assert figures["brier"] == pytest.approx(evaluation.brier_loss(chances, labels))
     assert figures["log_loss"] == pytest.approx(evaluation.log_loss(chances, labels))
     expected = evaluation.reliability(chances.max(axis=1), chances.argmax(axis=1) == labels)
